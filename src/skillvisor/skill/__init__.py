@@ -1,0 +1,1 @@
+"""What a skill is: its references, frontmatter, files and digest. No I/O."""
