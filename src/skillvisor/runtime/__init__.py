@@ -1,0 +1,1 @@
+"""What happens after a skill is loaded: a model proposes, policy authorises, a tool executes."""

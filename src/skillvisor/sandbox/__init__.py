@@ -1,0 +1,1 @@
+"""Runs one command confined, with its egress proxy and its file diff. It knows nothing of approvals."""
