@@ -2,6 +2,7 @@ import http.server
 import os
 import tempfile
 import threading
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -110,3 +111,21 @@ def public_folder():
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
         yield Path(folder)
+
+
+@pytest.fixture
+def wheels(tmp_path, monkeypatch):
+    """pip's only index: a folder with two versions of `greeter`."""
+    folder = tmp_path / "wheels"
+    folder.mkdir()
+    for version in ("1.0", "2.0"):
+        with zipfile.ZipFile(folder / f"greeter-{version}-py3-none-any.whl", "w") as wheel:
+            info = f"greeter-{version}.dist-info"
+            wheel.writestr("greeter.py", f"def main(): print('hello {version}')")
+            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: greeter\nVersion: {version}\n")
+            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            wheel.writestr(f"{info}/entry_points.txt", "[console_scripts]\ngreet = greeter:main\n")
+            wheel.writestr(f"{info}/RECORD", "")
+    for name, value in {"NO_INDEX": "1", "FIND_LINKS": folder, "CONFIG_FILE": os.devnull, "NO_CACHE_DIR": "1"}.items():
+        monkeypatch.setenv(f"PIP_{name}", str(value))
+    return folder

@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from skillvisor.sandbox import toolchain
+from skillvisor.sandbox import network, toolchain
 from skillvisor.sandbox.certificates import Authority
 from skillvisor.sandbox.spec import Credential, Quotas
 from tests.support import need
@@ -46,6 +46,28 @@ def test_only_the_allowed_host_is_reached(box, serve, curl):
         (allowed.server_port, ""),
         (other.server_port, "host_not_allowed"),
     ]
+
+
+@pytest.mark.parametrize("with_key", [False, True])
+def test_a_program_that_ignores_the_proxy_reaches_an_allowed_name(box, serve, monkeypatch, with_key):
+    need("node")
+    authority = Authority()
+    (box.project / "ca.pem").write_bytes(authority.certificate)
+    monkeypatch.setenv("SSL_CERT_FILE", str(box.project / "ca.pem"))
+    monkeypatch.setattr(network, "resolve", lambda *_: ["127.0.0.1"])
+    server = serve(authority.context_for("api.test"))
+    host = f"api.test:{server.server_port}"
+    code = f"""for (const host of ['{host}', 'other.test'])
+        console.log(await fetch('https://' + host).then(answer => answer.text(), () => 'no'))"""
+    spec = box.spec(
+        f'env -u NODE_USE_ENV_PROXY node --input-type=module -e "{code}"',
+        hosts=(host,),
+        private_addresses=(server.address,),
+        credentials=(Credential("API_KEY", KEY, (host,)),) * with_key,
+        environment={"NODE_EXTRA_CA_CERTS": "ca.pem"},
+    )
+    outcome = box.run_spec(toolchain.with_interpreters(spec))
+    assert outcome.stdout.head == (b"saw Bearer [redacted]\nno\n" if with_key else b"saw none\nno\n")
 
 
 def test_an_allowed_name_does_not_open_a_private_address(box, serve):

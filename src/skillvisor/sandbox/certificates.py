@@ -1,6 +1,7 @@
 """TLS for the hosts whose requests get a credential: an authority that exists for one run, in memory only."""
 
 import ipaddress
+import os
 import ssl
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -11,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from skillvisor.sandbox.descriptors import holding
 
+_SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
 _PEM = serialization.Encoding.PEM
 _SIGNS_CERTIFICATES = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
 
@@ -29,7 +31,7 @@ class Authority:
 
     def with_system_authorities(self) -> bytes:
         """The other hosts are not intercepted, so their authorities must stay trusted."""
-        if system := ssl.get_default_verify_paths().cafile:
+        for system in filter(os.path.isfile, (ssl.get_default_verify_paths().cafile or "", *_SYSTEM_BUNDLES)):
             with open(system, "rb") as file:
                 return self.certificate + file.read()
         return self.certificate

@@ -26,8 +26,7 @@ OVERLAY_ATTEMPTS = (True, False)
 @contextmanager
 def confined(spec: Spec) -> Iterator[Outcome]:
     """Run the command to its end. The project is untouched; the changes can be applied until the block is left."""
-    bwrap = host.find_bubblewrap(spec.project)
-    _check(spec)
+    bwrap = check_possible(spec)
     os.makedirs(spec.state, mode=0o700, exist_ok=True)
     for overlay in OVERLAY_ATTEMPTS:
         with ExitStack() as cleanup:
@@ -41,12 +40,15 @@ def confined(spec: Spec) -> Iterator[Outcome]:
             return
 
 
-def _check(spec: Spec) -> None:
+def check_possible(spec: Spec) -> str:
+    """Refuse what can be refused before anything is built. Gives the path of bubblewrap."""
+    bwrap = host.find_bubblewrap(spec.project)
     if not spec.command or any("\0" in argument for argument in spec.command):
         raise UsageError("bad_command", "The command is empty or holds a NUL character.", "Give a program to run.")
     if os.path.realpath(spec.project) != spec.project:
         raise ValueError("the project's path must be absolute and free of links")
     paths.check_project(spec.project, host.homes(), (spec.state, *spec.hidden))
+    return bwrap
 
 
 class _Run:
@@ -66,11 +68,11 @@ class _Run:
                 from skillvisor.sandbox.terminal import mirrored
 
                 self._each_tick = running.enter_context(mirrored(spec.streams.stdin, channels.terminal))
-            process = Process(bwrap, layout, channels.stdio, self._proxy.port if self._proxy else 0)
+            process = Process(bwrap, layout, channels.stdio, self._proxy.ports if self._proxy else ())
             running.callback(process.end)
-            if self._proxy and process.listener:
+            if self._proxy:
                 running.callback(self._proxy.close)
-                self._proxy.start(process.listener)
+                self._proxy.start(process.listeners)
             interrupted = self._supervise(process, channels, began + spec.quotas.seconds)
             status = process.end()
         outcome = Outcome(

@@ -31,7 +31,7 @@ class Egress:
         # Under a wildcard rule the name itself is free text, and the resolver would pass it on.
         self.inspect(target.host.encode())
         self.count(sent=len(target.host))
-        return network.permitted_addresses(target, self._spec.hosts, self._spec.private_addresses)
+        return network.permitted_addresses(target, self._spec.hosts, self._spec.private_addresses, network.resolve)
 
     def connect(self, target: Endpoint) -> socket.socket:
         return network.dial(self.addresses(target), target.port)
@@ -61,8 +61,8 @@ class Egress:
             if self.exhausted:
                 raise Refusal(
                     "limit_exceeded",
-                    f"The run used up sandbox.{self.exhausted}.",
-                    f"Raise `{self.exhausted}` under [sandbox] in config.toml.",
+                    f"The run used up its {self.exhausted}.",
+                    f"Raise `{self.exhausted}` under [sandbox.quotas] in config.toml.",
                 )
             self.sent += sent
             self.received += received

@@ -39,6 +39,9 @@ class Peer:
     def send(self, *events: h11.Event) -> None:
         self.socket.sendall(b"".join(self.http.send(event) or b"" for event in events))
 
+    def confirm_tunnel(self) -> None:
+        self.send(h11.Response(status_code=200, reason="Connection established", headers=[]))
+
     def refuse(self, error: SkillvisorError) -> None:
         if self.http.our_state in (h11.IDLE, h11.SEND_RESPONSE):
             status, reason = (403, "Forbidden") if isinstance(error, Refusal) else (502, "Bad Gateway")

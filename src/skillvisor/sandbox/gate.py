@@ -1,30 +1,33 @@
 """Which of a run's changes may reach the project, and putting those there."""
 
 import os
-import secrets
 import shutil
 import stat
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import NamedTuple
 
 from skillvisor.sandbox import paths
-from skillvisor.sandbox.spec import Change, Outcome, Spec
+from skillvisor.sandbox.spec import Change, Outcome, Spec, Withheld
+from skillvisor.state.files import temporary_name
+
+NOT_GRANTED = "no write was granted there"
+_CONFLICT = "it was changed outside the sandbox during the run"
 
 
-class Withheld(NamedTuple):
-    change: Change
-    reason: str
-
-
-def review(spec: Spec, outcome: Outcome) -> tuple[list[Change], list[Withheld]]:
-    """Split the changes into those that may be applied and those that may not. This changes nothing."""
+def review(
+    spec: Spec, outcome: Outcome, policy: Callable[[Change], str] = lambda _: ""
+) -> tuple[list[Change], list[Withheld]]:
+    """Split the changes into those that may be applied and those that may not. `policy` can give one more reason."""
     off_limits = _off_limits(spec)
     passed, withheld = [], []
     # A folder that stays cannot be deleted or replaced, and nothing can be put in one that does not come.
     staying: set[str] = set()
     for change in outcome.changes:
-        reason = _objection(change, spec, off_limits) or _conflict(change, spec.project, outcome.started_ns)
+        reason = (
+            _objection(change, spec, off_limits)
+            or policy(change)
+            or _conflict(change, spec.project, outcome.started_ns)
+        )
         if not reason and (change.path in staying or any(each in staying for each in _new_parents(change, spec))):
             reason = "it depends on a change that was withheld"
         if reason:
@@ -52,6 +55,15 @@ def apply(changes: Iterable[Change], project: str) -> list[Withheld]:
     return failed
 
 
+def set_aside(withheld: Iterable[Withheld], folder: str) -> bool:
+    """Keep the files that lost only to somebody's edit, and say whether there were any."""
+    kept = [each.change for each in withheld if each.reason == _CONFLICT and each.change.digest]
+    for change in kept:
+        os.makedirs(os.path.dirname(os.path.join(folder, change.path)), exist_ok=True)
+        shutil.copyfile(change.staged, os.path.join(folder, change.path))
+    return bool(kept)
+
+
 def _off_limits(spec: Spec) -> list[str]:
     """What no name gives away: Skillvisor's own folders, and where the project's protected names link to."""
     places = [spec.state, *spec.hidden]
@@ -69,7 +81,7 @@ def _objection(change: Change, spec: Spec, off_limits: list[str]) -> str:
         return reason
     on_the_way = (change.action, change.kind) == ("added", "folder")
     if not (paths.leads_to_grant if on_the_way else paths.is_granted)(change.path, spec.writable):
-        return "no write was granted there"
+        return NOT_GRANTED
     if change.kind == "special":
         return "it is not a file, folder or link"
     if change.kind == "link" and change.action != "deleted":
@@ -92,7 +104,7 @@ def _conflict(change: Change, project: str, started_ns: int) -> str:
     with suppress(FileNotFoundError, NotADirectoryError):
         found = os.lstat(os.path.join(project, change.path))
         if found.st_ctime_ns > started_ns and not stat.S_ISDIR(found.st_mode):
-            return "it was changed outside the sandbox during the run"
+            return _CONFLICT
     return ""
 
 
@@ -108,7 +120,7 @@ def _new_parents(change: Change, spec: Spec) -> list[str]:
 def _place(change: Change, path: str) -> None:
     folder = os.path.dirname(path)
     owner = os.lstat(path if os.path.lexists(path) else folder)
-    temporary = os.path.join(folder, f".skillvisor-{secrets.token_hex(8)}")
+    temporary = temporary_name(path)
     try:
         if change.kind == "folder":
             os.mkdir(temporary)

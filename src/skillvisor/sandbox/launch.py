@@ -5,7 +5,7 @@ import os
 import resource
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
@@ -28,9 +28,9 @@ class NotBuilt(Exception):
 class Process:
     """A sandbox. Whatever it started ends with it."""
 
-    def __init__(self, bwrap: str, layout: Layout, stdio: tuple[int, int, int], port: int) -> None:
-        """With a `port`, `listener` accepts the connections that the command makes to it."""
-        self.listener: socket.socket | None = None
+    def __init__(self, bwrap: str, layout: Layout, stdio: tuple[int, int, int], ports: Sequence[int]) -> None:
+        """`listeners` accept the connections that the command makes to `ports`."""
+        self.listeners: list[socket.socket] = []
         # The first process inside, by its number outside.
         self.pid = 0
         self._status: int | None = None
@@ -47,7 +47,7 @@ class Process:
                 layout.add("--info-fd", layout.pass_descriptor(report), "--block-fd", layout.pass_descriptor(hold))
                 self._monitor = _start(bwrap, layout, (stdio[0], stdio[1], complain, stdio[2], start))
             try:
-                self._release(layout, reports, release, port)
+                self._release(layout, reports, release, ports)
                 if not os.read(started, 1):
                     raise NotBuilt
             except (NotBuilt, OSError) as error:
@@ -59,17 +59,17 @@ class Process:
                 self.end()
                 raise
 
-    def _release(self, layout: Layout, reports: int, release: int, port: int) -> None:
+    def _release(self, layout: Layout, reports: int, release: int, ports: Sequence[int]) -> None:
         report = b""
         while b"}" not in report:
             if not (piece := os.read(reports, 4096)):
                 raise NotBuilt
             report += piece
         self.pid = json.loads(report)["child-pid"]
-        if layout.user is None and not port:
+        if layout.user is None and not ports:
             _limit(self.pid, layout.spec.quotas)
         else:
-            self.listener = _prepare_from_inside(self.pid, layout.spec.quotas, port)
+            self.listeners = _prepare_from_inside(self.pid, layout.spec.quotas, ports)
         os.write(release, b"\n")
 
     def kill(self) -> None:
@@ -149,12 +149,11 @@ def _limit(pid: int, quotas: Quotas) -> None:
         resource.prlimit(pid, which, (limit, limit))
 
 
-def _prepare_from_inside(pid: int, quotas: Quotas, port: int) -> "socket.socket | None":
-    """A child joins the sandbox's namespaces, where it may limit another user's process and open a listener."""
+def _prepare_from_inside(pid: int, quotas: Quotas, ports: Sequence[int]) -> "list[socket.socket]":
+    """A child joins the sandbox's namespaces, where it may limit another user's process and open listeners."""
     from skillvisor.sandbox import kernel
 
-    listener = None
-    if port:
+    if ports:
         import socket
 
         ours, theirs = socket.socketpair()
@@ -163,7 +162,7 @@ def _prepare_from_inside(pid: int, quotas: Quotas, port: int) -> "socket.socket 
     def prepare() -> None:
         kernel.join_network(pid)
         _limit(pid, quotas)
-        if port:
+        for port in ports:
             inside = socket.create_server(("", port))
             socket.send_fds(theirs, [b"\n"], [inside.fileno()])
 
@@ -172,8 +171,10 @@ def _prepare_from_inside(pid: int, quotas: Quotas, port: int) -> "socket.socket 
     with open(failures, "rb") as file:
         if os.waitpid(child, 0)[1]:
             raise NotBuilt(file.read1().decode())
-    if port:
-        with ours, theirs:
-            listener = socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
-            listener.set_inheritable(False)
-    return listener
+    if not ports:
+        return []
+    with ours, theirs:
+        listeners = [socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0]) for _ in ports]
+    for listener in listeners:
+        listener.set_inheritable(False)
+    return listeners

@@ -9,8 +9,9 @@ from skillvisor.sandbox.spec import MIB, Spec
 
 USER = 4242
 SCRATCH_HOME = "/tmp/home"
-LASTING_HOME = "/home/sandbox"
 OWN_FOLDER = "/run/skillvisor"
+# Nothing is ever mounted below this: the command could have left a link there.
+LASTING_HOME = f"{OWN_FOLDER}/home"
 # Where a launch by root puts the paths that its stand-in could not reach. The sandbox has no use for what it covers.
 SHELF = "/sys"
 
@@ -21,7 +22,6 @@ _SETTINGS = """alternatives ld.so.cache localtime fonts mime.types os-release pr
 _IDENTITY = {
     "/etc/passwd": f"sandbox:x:{USER}:{USER}::{{home}}:/bin/sh\n",
     "/etc/group": f"sandbox:x:{USER}:\n",
-    "/etc/hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
     "/etc/nsswitch.conf": "hosts: files\n",
 }
 _ISOLATION = f"""--unshare-user --unshare-pid --unshare-net --unshare-ipc --unshare-uts --unshare-cgroup-try
@@ -42,6 +42,8 @@ class Layout:
         # The paths outside that the arguments refer to, but for the system's.
         self.sources: list[str] = []
         self.descriptors: list[int] = []
+        # All the names that can be looked up inside, by address.
+        self.names = {"127.0.0.1": "localhost sandbox", "::1": "localhost"}
 
     def add(self, *arguments: str) -> None:
         # The arguments travel with this between them.
@@ -85,7 +87,13 @@ class Layout:
         size = self.spec.quotas.scratch_bytes
         self.add("--proc", "/proc", "--dev", "/dev", "--size", str(min(size, 256 * MIB)), "--tmpfs", "/dev/shm")
         self.add("--size", str(size), "--tmpfs", "/tmp")
-        self.add(*(("--bind", self.source(self.spec.home)) if self.spec.home else ("--dir",)), home)
+        if self.spec.home:
+            os.makedirs(self.spec.home, mode=0o700, exist_ok=True)
+            if self.user is not None:
+                os.chown(self.spec.home, self.user, self.user)
+            self.add("--bind", self.source(self.spec.home), home)
+        else:
+            self.add("--dir", home)
 
     def add_project(self, overlay: bool) -> None:
         """Read-only. Through an overlay, a socket in the project is only a name, and connects to nothing."""
@@ -101,6 +109,8 @@ class Layout:
     def add_readable(self) -> None:
         skill = [(self.spec.skill, self.spec.skill)] if self.spec.skill else []
         for outside, inside in (*self.spec.readable, *skill):
+            if paths.is_within(inside, self.spec.project):
+                inside = os.path.realpath(inside)  # noqa: PLW2901 - see `_secret_paths`
             self.add("--ro-bind", self.source(outside), inside)
         for name, path in self.spec.programs.items():
             self.add("--symlink", path, f"{OWN_FOLDER}/bin/{name}")
@@ -140,6 +150,7 @@ class Layout:
             self.add("--setenv", name, value)
 
     def finish(self, read_only: list[str]) -> None:
+        self.add_file("/etc/hosts", "".join(f"{address} {name}\n" for address, name in self.names.items()).encode())
         for path in (*read_only, "/dev", "/"):
             self.add("--remount-ro", path)
         self.add("--chdir", self.inside(self.spec.directory))

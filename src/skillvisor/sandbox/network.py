@@ -13,7 +13,7 @@ from skillvisor.policy.capabilities import ANY, UNKNOWN
 Resolver = Callable[[str, int], Sequence[str]]
 
 CONNECT_SECONDS = 15
-_WEB_PORTS = (80, 443)
+WEB_PORTS = (80, 443)
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:]+))(?::([0-9]{1,5}))?")
 _NAME = re.compile(r"(?:\*\.)?(?:[a-z0-9_-]+\.)*[a-z_][a-z0-9_-]*")
 
@@ -52,7 +52,7 @@ def matches(target: Endpoint, rules: Iterable[str]) -> bool:
     """Whether a rule names `target`. A rule is `host[:port]`, `*.domain[:port]` or `*`."""
     for rule in (parse_endpoint(text) for text in rules if text != UNKNOWN):
         named = rule.host in (ANY, target.host) or (rule.host.startswith("*.") and target.host.endswith(rule.host[1:]))
-        if named and (target.port == rule.port if rule.port else rule.host == ANY or target.port in _WEB_PORTS):
+        if named and (target.port == rule.port if rule.port else rule.host == ANY or target.port in WEB_PORTS):
             return True
     return False
 

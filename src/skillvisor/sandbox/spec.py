@@ -83,6 +83,11 @@ class Change(NamedTuple):
     staged: str = ""
 
 
+class Withheld(NamedTuple):
+    change: Change
+    reason: str
+
+
 class Connection(NamedTuple):
     """One decision of the proxy. It holds no path, header or body."""
 

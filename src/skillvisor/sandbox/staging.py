@@ -82,7 +82,7 @@ class Stage:
                     if size > self._spec.quotas.write_bytes:
                         raise Refusal(
                             "sandbox_unavailable",
-                            f"No overlay can be mounted here, and {anchor} is too large to copy (sandbox.write_bytes).",
+                            f"No overlay can be mounted here, and {anchor} is too large to copy (write_bytes).",
                             "Give --write a smaller folder, or install bubblewrap 0.11 or later.",
                         )
                     shutil.copy2(original, copy, follow_symlinks=False)

@@ -58,7 +58,7 @@ def _is_missing(path: str, project: str) -> bool:
 def _installation(program: str) -> list[str]:
     """A program and its libraries. Their parent may hold keys, as ~/.cargo does, or be the home itself."""
     prefix = os.path.dirname(os.path.dirname(program))
-    return [program, *(path for path in (f"{prefix}/lib", f"{prefix}/lib64") if os.path.isdir(path))]
+    return [program, *filter(os.path.exists, (f"{prefix}/{part}" for part in ("lib", "lib64", "ssl/cacert.pem")))]
 
 
 def _shown(needed: list[str], project: str) -> tuple[tuple[str, str], ...]:
