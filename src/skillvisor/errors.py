@@ -1,6 +1,6 @@
 """What can go wrong, in the three families that the exit status tells apart."""
 
-from typing import Any
+from typing import Any, Self
 
 
 class SkillvisorError(Exception):
@@ -16,6 +16,18 @@ class SkillvisorError(Exception):
 
     def __str__(self) -> str:
         return f"{self.message} {self.fix}"
+
+    @classmethod
+    def from_os(cls, error: OSError) -> Self:
+        cause = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
+        return cls("io_failed", cause, "Check the path, its permissions and the room on the disk.")
+
+    def about(self, subject: str, ref: str = "") -> Self:
+        """This error, saying which skill it concerns. `REF` in the fix becomes `ref`, or else `subject`."""
+        from shlex import quote
+
+        message = self.message if subject in self.message else f"{subject}: {self.message}"
+        return type(self)(self.code, message, self.fix.replace(" REF", f" {quote(ref or subject)}"))
 
     def as_json(self) -> dict[str, Any]:
         return {"code": self.code, "message": self.message, "fix": self.fix}

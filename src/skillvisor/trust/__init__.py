@@ -1,0 +1,1 @@
+"""Keys, signed statements and channels. Bytes and time go in, a verdict comes out; no I/O."""
