@@ -1,0 +1,1 @@
+"""What this home knows of skills: their bytes, versions, approvals and stops."""

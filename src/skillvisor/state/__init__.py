@@ -1,0 +1,1 @@
+"""The home folder: its database, configuration and signing key."""
