@@ -1,0 +1,1 @@
+"""The commands that agents wait for, without click. See `skillvisor.cli.fast`."""

@@ -1,0 +1,1 @@
+"""From a reference to verified bytes: add, load, save, autotrigger and the lock file."""

@@ -1,0 +1,108 @@
+"""Looking upstream. A change becomes a candidate; nothing that loads is altered."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from skillvisor.delivery import intake, pins, resolve
+from skillvisor.delivery.intake import Intake
+from skillvisor.delivery.review import Review, about, examine
+from skillvisor.delivery.workspace import Workspace
+from skillvisor.errors import SkillvisorError
+from skillvisor.records import Failure, worst
+from skillvisor.registry import catalogue
+from skillvisor.registry.catalogue import Version
+from skillvisor.skill import ids
+from skillvisor.skill.provenance import Fetched
+from skillvisor.skill.reference import Reference
+from skillvisor.sources.session import Sources
+from skillvisor.trust.channels import CANDIDATE
+
+
+class Update(NamedTuple):
+    """`status` is current, changed or unknown. `digest` is in use, and `candidate` is what upstream has instead."""
+
+    id: str
+    name: str
+    status: str
+    digest: str
+    candidate: str
+
+
+class Updates(NamedTuple):
+    skills: list[Update]
+    failed: list[Failure]
+
+    @property
+    def error(self) -> SkillvisorError | None:
+        return worst(self.failed)
+
+
+def update(
+    workspace: Workspace, refs: Sequence[str], progress: Callable[[int, int], None] = lambda done, total: None
+) -> tuple[Updates, list[Review]]:
+    """Check the given skills or collections; by default the project's pins, or everything where there are none."""
+    failed: list[Failure] = []
+    in_use = _in_use(workspace, refs, failed)
+    unchanged: set[str] = set()
+    with workspace.sources() as sources:
+        changes = _changes(workspace, sources, in_use, unchanged)
+        reviews = examine(workspace, changes, failed, lambda done: progress(done + len(unchanged), len(in_use)))
+    candidates = {ids.key_of(review.version.overrides or review.version.id): review.version for review in reviews}
+    skills = []
+    for version in in_use:
+        candidate = candidates.get(ids.key_of(version.overrides or version.id))
+        status = "changed" if candidate else "current" if version.key in unchanged else "unknown"
+        skills.append(Update(version.id, version.name, status, version.digest, candidate.digest if candidate else ""))
+    return Updates(skills, failed), reviews
+
+
+def _in_use(workspace: Workspace, refs: Sequence[str], failed: list[Failure]) -> list[Version]:
+    skill_ids = [] if refs else pins.keys(workspace) or list(resolve.ids_below(workspace))
+    for text in refs:
+        try:
+            skill_id = resolve.identify(workspace, text).id
+            is_skill = resolve.chosen(workspace, skill_id) is not None
+            skill_ids += ([] if is_skill else list(resolve.ids_below(workspace, skill_id))) or [skill_id]
+        except SkillvisorError as error:
+            failed.append(Failure(text, error))
+    versions: dict[str, Version] = {}
+    for skill_id in skill_ids:
+        try:
+            if (version := resolve.chosen(workspace, skill_id)) is None:
+                fix = "Run `skillvisor restore` if the lock pins it, or `skillvisor add REF`."
+                raise SkillvisorError("not_found", "It is not here, so it could not be checked.", fix)
+            versions[version.key] = version
+        except SkillvisorError as error:
+            failed.append(about(workspace, skill_id, error))
+    return list(versions.values())
+
+
+def _changes(
+    workspace: Workspace, sources: Sources, versions: Sequence[Version], unchanged: set[str]
+) -> Iterator[Intake | Failure]:
+    moved: list[Version] = []
+    for version in versions:
+        try:
+            if version.revision and sources.probe(version.id, version.follows) == version.revision:
+                unchanged.add(version.key)
+            else:
+                moved.append(version)
+        except SkillvisorError as error:
+            yield Failure(version.id, error)
+    references = [Reference(version.id, rev=version.follows) for version in moved]
+    for version, fetched in zip(moved, sources.fetch_each(references), strict=True):
+        if isinstance(fetched, Failure):
+            yield fetched
+        elif _is_same(workspace, version, fetched):
+            unchanged.add(version.key)
+        else:
+            yield intake.consider_copy(workspace, sources, fetched)
+
+
+def _is_same(workspace: Workspace, version: Version, fetched: Fetched) -> bool:
+    if (fetched.bundle.digest, fetched.bundle.executables) != (version.digest, version.executables):
+        return False
+    # With the newer commit on record, the next probe needs no download.
+    if version.standing != CANDIDATE and fetched.revision != version.revision:
+        catalogue.move(workspace.home, version, "submit", revision=fetched.revision)
+    return True
