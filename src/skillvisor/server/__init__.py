@@ -1,0 +1,1 @@
+"""The organisation's registry over HTTP: an API, MCP, views for other clients and a console."""

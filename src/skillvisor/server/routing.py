@@ -1,0 +1,89 @@
+"""How a module declares its routes, its way of recognising a caller and its background work.
+
+    router = Router()
+
+    @router.post("/v1/things/{name}", "submit")
+    def make_thing(call: Call, given: NewThing) -> Thing:
+        '''This docstring is the route's description in OpenAPI.'''
+
+`given`, if the handler takes it, is a msgspec struct filled from the path and from the query (GET, DELETE) or the body.
+A handler returns a record, which is sent as JSON, or a `Response`. It runs in a thread unless it is a coroutine.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_type_hints
+
+from starlette.requests import Request
+
+from skillvisor.delivery.workspace import Workspace
+from skillvisor.server.access import Caller, Permission
+from skillvisor.state.home import Home
+
+if TYPE_CHECKING:
+    from skillvisor.server.app import Server
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+# Given the home, what follows the scheme in the Authorization header, and the request. Raises `Unauthenticated`.
+Authenticator = Callable[[Home, str, Request], Caller]
+Task = Callable[["Server"], Awaitable[None]]
+
+
+class Call(NamedTuple):
+    """One request, from a caller whom policy has let through. A `public` route's caller is anonymous."""
+
+    server: "Server"
+    request: Request
+    body: bytes
+    caller: Caller
+    workspace: Workspace
+
+    @property
+    def home(self) -> Home:
+        return self.server.home
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    permission: Permission
+    handler: Callable[..., Any]
+    takes: Any
+    returns: Any
+    # A page of the console: it takes forms, answers errors in HTML and is left out of OpenAPI.
+    is_page: bool
+    # How many requests this one counts as, against the caller's rate.
+    cost: int = 1
+    # The largest body, where that is not `server.body_bytes`.
+    body_bytes: int = 0
+
+
+class Router:
+    def __init__(self, *, is_page: bool = False) -> None:
+        self.routes: list[Route] = []
+        self.authenticators: dict[str, Authenticator] = {}
+        self.tasks: list[Task] = []
+        self._is_page = is_page
+
+    def route(self, method: str, path: str, permission: Permission, **options: Any) -> Callable[[Handler], Handler]:
+        def declare(handler: Handler) -> Handler:
+            hints = get_type_hints(handler)
+            takes, returns = hints.get("given"), hints["return"]
+            self.routes.append(Route(method, path, permission, handler, takes, returns, self._is_page, **options))
+            return handler
+
+        return declare
+
+    def get(self, path: str, permission: Permission, **options: Any) -> Callable[[Handler], Handler]:
+        return self.route("GET", path, permission, **options)
+
+    def post(self, path: str, permission: Permission, **options: Any) -> Callable[[Handler], Handler]:
+        return self.route("POST", path, permission, **options)
+
+    def authenticator(self, scheme: str) -> Callable[[Authenticator], Authenticator]:
+        """Recognise the callers who send `Authorization: <scheme> ...`. It runs in a thread."""
+        return lambda recognise: self.authenticators.setdefault(scheme.lower(), recognise)
+
+    def background(self, task: Task) -> Task:
+        """Run a coroutine on every replica for as long as it serves. One that raises is logged and started again."""
+        self.tasks.append(task)
+        return task
