@@ -1,0 +1,1 @@
+"""Living inside real agents: their folders, their configuration and their tool calls."""
