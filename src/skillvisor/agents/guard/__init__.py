@@ -1,0 +1,1 @@
+"""What an agent session may do, given the skills that it has loaded."""

@@ -1,0 +1,1 @@
+"""The MCP door: four tools and the skills extension."""
