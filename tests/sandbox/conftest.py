@@ -2,6 +2,7 @@ import http.server
 import os
 import tempfile
 import threading
+import time
 import zipfile
 from pathlib import Path
 
@@ -76,7 +77,9 @@ class Echo(http.server.BaseHTTPRequestHandler):
         if self.path == "/compressed":
             self.send_header("Content-Encoding", "gzip")
         self.end_headers()
-        self.wfile.write(answer)
+        for piece in (answer[:12], answer[12:16], answer[16:]):
+            self.wfile.write(piece)
+            time.sleep(0.02 * (self.path == "/slowly"))
 
     do_POST = do_GET  # noqa: N815
 

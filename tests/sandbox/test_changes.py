@@ -53,6 +53,7 @@ def test_protected_places_are_never_written(either_box):
     box.put(before)
     (box.project / "AGENTS.md").symlink_to("rules.txt")
     targets = [*before, ".atskills/x", ".CLAUDE/settings.json", "lib/.cursor/rules", ".mcp.json", ".github/hooks/h"]
+    targets += ["bare/HEAD"]
     script = "".join(f'mkdir -p "$(dirname {path})"; echo evil >{path}; ' for path in targets)
     box.run(script + "rm -rf sub AGENTS.md; echo >fine", writable=(".",), hidden=(str(box.project / "own"),))
     assert box.files() == {**before, "fine": "\n"}
@@ -116,10 +117,21 @@ def test_the_project_ends_as_it_would_without_a_sandbox(either_box, seed):
 
 def test_a_tree_too_large_to_copy_is_refused_with_the_fix(box, monkeypatch):
     monkeypatch.setattr(confine, "OVERLAY_ATTEMPTS", (False,))
-    box.put({"data/big": "x" * 2 * MIB})
+    box.put({"data/big": "x" * 2 * MIB, "big": "x" * 2 * MIB})
     with pytest.raises(Refusal, match=r"bubblewrap 0\.11"):
         box.run("true", writable=(".",), quotas=Quotas(write_bytes=MIB))
-    assert box.run("echo >report", writable=("report",), quotas=Quotas(write_bytes=MIB)).status == 0
+    box.run("cat big data/big | wc -c >report", writable=("report",), quotas=Quotas(write_bytes=MIB))
+    assert (box.files()["report"], box.withheld) == (f"{4 * MIB}\n", {})
+
+
+def test_an_odd_project_path_that_holds_skillvisors_own_state(box):
+    box.project = box.project.rename(box.root / "a b,c:d\\é")
+    box.put({"state/key": "canary"})
+    said = box.say("cat state/key; echo >new; echo >state/x", writable=(".",), state=str(box.project / "state"))
+    assert "canary" not in said
+    assert ((box.project / "new").exists(), (box.project / "state/x").exists()) == (True, False)
+    box.run("rm new", writable=(".",))
+    assert not (box.project / "new").exists()
 
 
 @pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid() != 0, reason="only root can give files away")

@@ -93,6 +93,7 @@ def test_credential_files_are_masked(either_box, writable):
     box = either_box
     secret = [".env", "api/.env.local", ".npmrc", "deploy/.aws/config", "config/real", "own/key"]
     files = dict.fromkeys(secret, "canary") | {".env.example": "shown", ".git/config": "url = https://u:canary@h/r"}
+    files |= {"tls/site.pem": "PRIVATE KEY canary"}
     box.put(files)
     (box.project / ".envrc").symlink_to("config/real")
     said = box.say(f"cat {' '.join(files)} .envrc", writable=writable, hidden=(str(box.project / "own"),))

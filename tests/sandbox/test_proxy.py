@@ -1,6 +1,7 @@
 """Real clients in a real sandbox, against loopback servers of the test's own."""
 
 import base64
+import socket
 
 import pytest
 
@@ -117,6 +118,21 @@ def test_the_key_is_added_outside_and_never_seen_inside(box, serve, request, cli
     assert b"API_KEY=added-by-skillvisor" in outcome.stdout.head
     assert KEY not in repr((outcome, spec))
     assert outcome.connections[0].credentials == ("API_KEY",)
+
+
+def test_a_key_that_comes_back_in_pieces_is_removed(box, serve):
+    server = serve()
+    assert box.say(f"curl -s {server.address}/slowly", **brokered(server)) == "saw Bearer [redacted]"
+
+
+def test_no_connection_outlives_the_run(box):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        box.run(f"curl -s -m 0.3 {address}", hosts=(address,), private_addresses=(address,))
+        with silent.accept()[0] as connection:
+            connection.settimeout(5)
+            assert connection.recv(4096).startswith(b"GET")
+            assert connection.recv(4096) == b""
 
 
 def test_the_key_goes_only_to_its_own_host(box, serve):

@@ -11,13 +11,13 @@ from skillvisor.errors import Refusal, SkillvisorError
 from skillvisor.policy.engine import Entity, Request
 from skillvisor.policy.skills import person
 from skillvisor.records import to_plain
-from skillvisor.sandbox.confine import confined
 from skillvisor.sandbox.spec import Change, Connection, Outcome, Spec, Withheld
 from skillvisor.skill.digest import digest_bytes
 
 # The log names this many changes, and holds the count and a digest of all.
 _LOGGED_CHANGES = 200
 _NOTES = 10
+_SIGNS_OF_NO_PACKAGE = {"pypi": [b"No module named"], "npm": [b"Cannot find module", b"Cannot find package"]}
 _SIGNS_OF_NO_NETWORK = (b"not resolve host", b"name resolution", b"Name or service not known", b"getaddrinfo E")
 
 
@@ -90,6 +90,9 @@ class Run:
 
     def execute(self, spec: Spec, resource: Entity, check: Callable[[], None], quota_section: str) -> Ran:
         """`check` raises when the run has lost its right to go on."""
+        # It needs Linux, and `authorise` also serves the systems without a sandbox.
+        from skillvisor.sandbox.confine import confined
+
         stops: list[SkillvisorError] = []
 
         def should_stop() -> bool:
@@ -190,6 +193,10 @@ def _notes(spec: Spec, outcome: Outcome, lacking: list[str]) -> list[str]:
         notes.append("The sandbox keeps the project read-only. `--write PATH` lets the command change a part of it.")
     if not spec.hosts and any(sign in said for sign in _SIGNS_OF_NO_NETWORK):
         notes.append("The sandbox has no network. `--allow-host HOST` lets the command reach one host.")
+    for kind, signs in _SIGNS_OF_NO_PACKAGE.items():
+        if spec.skill and any(sign in said for sign in signs):
+            fix = f"`skillvisor approve REF --allow package.install:{kind}/NAME` adds one"
+            notes.append(f"The sandbox has only the packages that the skill declares. {fix}.")
     return notes + lacking
 
 

@@ -8,17 +8,16 @@ from collections.abc import Callable, Sequence
 from skillvisor.delivery.load import Verified
 from skillvisor.delivery.workspace import Workspace
 from skillvisor.errors import Refusal, SkillvisorError, UsageError
-from skillvisor.policy.capabilities import ANY
+from skillvisor.policy.capabilities import ANY, targets
 from skillvisor.registry import catalogue
 from skillvisor.runtime import interpreters, sandbox_settings
 from skillvisor.runtime.reach import Reach
 from skillvisor.runtime.sandbox_settings import Settings
 from skillvisor.sandbox import host, toolchain
-from skillvisor.sandbox.confine import check_possible
-from skillvisor.sandbox.layout import OWN_FOLDER
-from skillvisor.sandbox.spec import Quotas, Spec, Streams
+from skillvisor.sandbox.spec import OWN_FOLDER, Quotas, Spec, Streams
 from skillvisor.skill.digest import digest_bytes, hash_bytes
 
+_ECOSYSTEMS = {"pypi": "PyPI", "npm": "npm"}
 _SKILLS = f"{OWN_FOLDER}/skills"
 # Puts the skills where agents look. It runs inside, because the agent controls its home and may have left links there.
 _LINK_SKILLS = f"""for folder in ~/.agents/skills ~/.claude/skills; do
@@ -43,7 +42,7 @@ def bare(workspace: Workspace, command: Sequence[str], quotas: Quotas, streams: 
         quotas=quotas,
         streams=streams,
     )
-    check_possible(spec)
+    host.check_possible(spec)
     return spec
 
 
@@ -104,12 +103,14 @@ def _loopback_addresses(hosts: Sequence[str]) -> tuple[str, ...]:
 
 
 def _dependencies(workspace: Workspace, skill: Verified) -> list[tuple[str, str, str]]:
-    """The packages of the SBOM whose digest the approver signed."""
+    """The packages of the SBOM whose digest the approver signed, less those they denied, and those they added."""
     version, approval = skill.cleared.version, skill.cleared.approval
+    admitted = (target.partition("/") for target in targets(approval.capabilities, "package.install"))
+    added = [(_ECOSYSTEMS[kind], name, "") for kind, _, name in admitted if kind in _ECOSYSTEMS]
     text = catalogue.report(workspace.home, version) or "{}"
     # Most skills have none, and are spared these imports.
     if not json.loads(text).get("dependencies"):
-        return []
+        return added
     import msgspec
 
     from skillvisor.admission.report import Report
@@ -122,4 +123,8 @@ def _dependencies(workspace: Workspace, skill: Verified) -> list[tuple[str, str,
             "Its list of packages here is not the one that was approved.",
             "Review it again with `skillvisor approve REF`, or run it with --no-packages.",
         ).about(version.id)
-    return [(each.ecosystem, each.name, each.version) for each in report.dependencies]
+    denied = set(targets(report.capabilities, "package.install")) - set(
+        targets(approval.capabilities, "package.install")
+    )
+    listed = [each for each in report.dependencies if f"{each.ecosystem.lower()}/{each.name}" not in denied]
+    return added + [(each.ecosystem, each.name, each.version) for each in listed]

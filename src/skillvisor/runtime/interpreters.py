@@ -43,7 +43,7 @@ def ecosystems_for(program: str) -> tuple[str, ...]:
     name = _canonical(os.path.basename(program))
     if name in _ECOSYSTEMS:
         return _ECOSYSTEMS[name]
-    return () if name not in _LAUNCHERS and os.path.isfile(f"/usr/bin/{name}") else _ALL
+    return () if name not in _LAUNCHERS and os.path.isfile(f"/usr/bin/{program}") else _ALL
 
 
 def _canonical(name: str) -> str:

@@ -17,6 +17,7 @@ from skillvisor.policy.engine import Entity
 from skillvisor.runtime import equipment, interpreters, reach, sandbox_settings
 from skillvisor.runtime.confinement import Ran, Run
 from skillvisor.runtime.reach import Reach
+from skillvisor.sandbox import host
 from skillvisor.sandbox.spec import Spec, Streams
 from skillvisor.skill.digest import digest_bytes
 
@@ -40,13 +41,19 @@ class Options(NamedTuple):
 
 
 _DEFAULTS = Options()
+_SKILL_DIR = "$SKILL_DIR/"
 
 
 def run_command(workspace: Workspace, ref: str, command: Sequence[str], options: Options = _DEFAULTS) -> Ran:
     """Any command, with the skill at `$SKILL_DIR`. Only for what a person typed: it has no list of interpreters."""
     skill = verify_skill(workspace, ref, options.session)
     with _propose(workspace, skill, command, options.session) as run:
-        return _run_with_skill(workspace, run, skill, command, "", options)
+        # No shell has expanded it, since the variable exists only inside.
+        words = [
+            skill.checked.path + word[len(_SKILL_DIR) - 1 :] if word.startswith(_SKILL_DIR) else word
+            for word in command
+        ]
+        return _run_with_skill(workspace, run, skill, words, "", options)
 
 
 def run_script(
@@ -77,6 +84,24 @@ def run_agent(
         run.authorise("runAgent", resource, _context(spec, "", widened=any(asked)))
         spec = equipment.for_agent(spec, shown)
         return run.execute(spec, resource, _checker(workspace, shown, options), "agent_quotas")
+
+
+def sandbox_problem(workspace: Workspace) -> Refusal | None:
+    """Why no sandbox can be built on this machine, found by building one."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        spec = Spec(("true",), os.path.realpath(folder), os.path.realpath(workspace.home.folder("sandbox")))
+        try:
+            host.check_possible(spec)
+            from skillvisor.sandbox.confine import confined
+
+            with confined(spec):
+                return None
+        except Refusal as refusal:
+            if refusal.code != "sandbox_unavailable":
+                raise
+            return refusal
 
 
 def authorise_unconfined(workspace: Workspace, ref: str, script: str, session: str = "") -> str:
@@ -140,7 +165,7 @@ def _is_tainted(workspace: Workspace, session: str) -> bool:
 def _script_command(workspace: Workspace, skill: Verified, typed: str) -> tuple[str, list[str]]:
     """The script's path in the skill, and the command that runs it."""
     folder, approval = skill.checked.path, skill.cleared.approval
-    script = posixpath.normpath(typed.removeprefix(folder + "/").removeprefix("$SKILL_DIR/"))
+    script = posixpath.normpath(typed.removeprefix(folder + "/").removeprefix(_SKILL_DIR))
     admitted = targets(approval.capabilities, "script.run")
     if script not in skill.checked.hashes:
         choices = ", ".join(path for path in admitted[:20] if path in skill.checked.hashes) or "it has none"

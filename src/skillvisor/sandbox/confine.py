@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from skillvisor.errors import UsageError
-from skillvisor.sandbox import host, paths, seccomp
+from skillvisor.sandbox import host, seccomp
 from skillvisor.sandbox.channels import Channels
 from skillvisor.sandbox.launch import NotBuilt, Process
 from skillvisor.sandbox.layout import Layout
@@ -26,7 +25,7 @@ OVERLAY_ATTEMPTS = (True, False)
 @contextmanager
 def confined(spec: Spec) -> Iterator[Outcome]:
     """Run the command to its end. The project is untouched; the changes can be applied until the block is left."""
-    bwrap = check_possible(spec)
+    bwrap = host.check_possible(spec)
     os.makedirs(spec.state, mode=0o700, exist_ok=True)
     for overlay in OVERLAY_ATTEMPTS:
         with ExitStack() as cleanup:
@@ -38,17 +37,6 @@ def confined(spec: Spec) -> Iterator[Outcome]:
                 raise host.explain(str(failure)) from None
             yield outcome
             return
-
-
-def check_possible(spec: Spec) -> str:
-    """Refuse what can be refused before anything is built. Gives the path of bubblewrap."""
-    bwrap = host.find_bubblewrap(spec.project)
-    if not spec.command or any("\0" in argument for argument in spec.command):
-        raise UsageError("bad_command", "The command is empty or holds a NUL character.", "Give a program to run.")
-    if os.path.realpath(spec.project) != spec.project:
-        raise ValueError("the project's path must be absolute and free of links")
-    paths.check_project(spec.project, host.homes(), (spec.state, *spec.hidden))
-    return bwrap
 
 
 class _Run:
@@ -71,7 +59,7 @@ class _Run:
             process = Process(bwrap, layout, channels.stdio, self._proxy.ports if self._proxy else ())
             running.callback(process.end)
             if self._proxy:
-                running.callback(self._proxy.close)
+                running.callback(self._proxy.egress.close)
                 self._proxy.start(process.listeners)
             interrupted = self._supervise(process, channels, began + spec.quotas.seconds)
             status = process.end()

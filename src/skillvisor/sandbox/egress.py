@@ -2,6 +2,8 @@
 
 import socket
 import threading
+import weakref
+from contextlib import suppress
 
 from skillvisor.errors import Refusal, SkillvisorError
 from skillvisor.sandbox import leaks, network
@@ -18,6 +20,8 @@ class Egress:
         self._lock = threading.Lock()
         self._known = {credential.name: credential.value for credential in spec.credentials}
         self._decisions: dict[Connection, None] = {}
+        self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+        self._closed = False
         self.sent = self.received = 0
         # The name of the quota that ran out.
         self.exhausted = ""
@@ -27,6 +31,23 @@ class Egress:
         with self._lock:
             return tuple(self._decisions)
 
+    def track(self, connection: socket.socket) -> socket.socket:
+        """Have `close` end this connection. After that, no new one is used."""
+        with self._lock:
+            if self._closed:
+                connection.close()
+                raise ConnectionAbortedError
+            self._sockets.add(connection)
+        return connection
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for connection in self._sockets:
+                # Below any TLS, whose state belongs to another thread.
+                with suppress(OSError):
+                    socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
     def addresses(self, target: Endpoint) -> list[str]:
         # Under a wildcard rule the name itself is free text, and the resolver would pass it on.
         self.inspect(target.host.encode())
@@ -34,7 +55,7 @@ class Egress:
         return network.permitted_addresses(target, self._spec.hosts, self._spec.private_addresses, network.resolve)
 
     def connect(self, target: Endpoint) -> socket.socket:
-        return network.dial(self.addresses(target), target.port)
+        return self.track(network.dial(self.addresses(target), target.port))
 
     def credentials_for(self, target: Endpoint) -> list[Credential]:
         return [credential for credential in self._spec.credentials if network.matches(target, credential.hosts)]

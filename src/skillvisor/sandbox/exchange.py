@@ -57,7 +57,7 @@ def forward(client: Peer, request: h11.Request, path: bytes, target: Endpoint, s
         raise Refusal("insecure_credential", f"A credential is not sent to {target} unencrypted.", "Use https://.")
     body = _read_checked(client, request, path, egress)
     headers = _outgoing_headers(request, target, secure, credentials, len(body))
-    with _open(addresses, target, secure) as connection:
+    with egress.track(_open(addresses, target, secure)) as connection:
         egress.allowed(target, tuple(credential.name for credential in credentials))
         server = Peer(connection, h11.CLIENT)
         server.send(
@@ -141,7 +141,9 @@ def _relay_answer(server: Peer, client: Peer, egress: Egress, redact: bool) -> N
     client.send(h11.Response(status_code=response.status_code, reason=redactor.whole(response.reason), headers=headers))
     for piece in server.body():
         egress.count(received=len(piece))
-        client.send(h11.Data(redactor.feed(piece) if redact else piece))
+        # An empty chunk would end the answer.
+        if clean := redactor.feed(piece) if redact else piece:
+            client.send(h11.Data(clean))
     if rest := redactor.finish():
         client.send(h11.Data(rest))
     client.send(h11.EndOfMessage())

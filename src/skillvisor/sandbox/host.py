@@ -4,8 +4,9 @@ import os
 import sys
 from contextlib import suppress
 
-from skillvisor.errors import Refusal
-from skillvisor.sandbox.paths import is_within
+from skillvisor.errors import Refusal, UsageError
+from skillvisor.sandbox.paths import check_project, is_within
+from skillvisor.sandbox.spec import Spec
 from skillvisor.skill.text import one_line
 
 # In a range that neither login nor container tools hand out.
@@ -42,15 +43,15 @@ def on_path(name: str, project: str) -> list[str]:
 
 def homes() -> set[str]:
     """Both ideas of the home folder, since HOME may have been changed."""
-    import pwd
-
     found = {os.path.expanduser("~")}
-    with suppress(KeyError):
+    with suppress(ImportError, KeyError):
+        import pwd
+
         found.add(pwd.getpwuid(os.geteuid()).pw_dir)
     return {os.path.realpath(home) for home in found}
 
 
-def find_bubblewrap(project: str) -> str:
+def _find_bubblewrap(project: str) -> str:
     if sys.platform != "linux":
         raise Refusal(
             "sandbox_unavailable",
@@ -60,6 +61,17 @@ def find_bubblewrap(project: str) -> str:
     for path in on_path("bwrap", project):
         return path
     raise Refusal("sandbox_unavailable", "The sandbox needs bubblewrap, and `bwrap` is not on PATH.", _INSTALL)
+
+
+def check_possible(spec: Spec) -> str:
+    """Refuse what can be refused before anything is built. Gives the path of bubblewrap."""
+    bwrap = _find_bubblewrap(spec.project)
+    if not spec.command or any("\0" in argument for argument in spec.command):
+        raise UsageError("bad_command", "The command is empty or holds a NUL character.", "Give a program to run.")
+    if os.path.realpath(spec.project) != spec.project:
+        raise ValueError("the project's path must be absolute and free of links")
+    check_project(spec.project, homes(), (spec.state, *spec.hidden))
+    return bwrap
 
 
 def stand_in() -> int | None:

@@ -2,20 +2,19 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from skillvisor.errors import UsageError
 from skillvisor.sandbox import descriptors, paths
-from skillvisor.sandbox.spec import MIB, Spec
+from skillvisor.sandbox.spec import MIB, OWN_FOLDER, SYSTEM, Spec
 
 USER = 4242
 SCRATCH_HOME = "/tmp/home"
-OWN_FOLDER = "/run/skillvisor"
 # Nothing is ever mounted below this: the command could have left a link there.
 LASTING_HOME = f"{OWN_FOLDER}/home"
 # Where a launch by root puts the paths that its stand-in could not reach. The sandbox has no use for what it covers.
 SHELF = "/sys"
 
-SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/lib32", "/nix/store")
 _SETTINGS = """alternatives ld.so.cache localtime fonts mime.types os-release protocols services
     ssl/certs ssl/cert.pem ssl/openssl.cnf pki/tls/certs pki/ca-trust/extracted ca-certificates/extracted
     crypto-policies libreoffice ImageMagick-6 ImageMagick-7 texmf matplotlibrc"""
@@ -183,8 +182,17 @@ def _search(project: str) -> Iterator[str]:
                 elif entry.name not in _NOT_SEARCHED:
                     pending.append(entry.path)
             # Sockets and pipes lead to processes outside, even on a read-only mount.
-            elif paths.is_credential(entry.name) or not (entry.is_file(follow_symlinks=False) or entry.is_symlink()):
+            elif not (entry.is_file(follow_symlinks=False) or entry.is_symlink()) or _holds_keys(entry):
                 yield entry.path
+
+
+def _holds_keys(entry: os.DirEntry[str]) -> bool:
+    # These endings are also those of certificates and of slides.
+    if entry.name.endswith((".pem", ".key")) and entry.is_file():
+        with suppress(OSError), open(entry.path, "rb") as file:
+            if b"PRIVATE KEY" in file.read(MIB):
+                return True
+    return paths.is_credential(entry.name)
 
 
 def _git_credentials(repository: str) -> Iterator[str]:

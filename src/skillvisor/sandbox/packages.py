@@ -16,8 +16,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from skillvisor.sandbox import host, toolchain
-from skillvisor.sandbox.layout import OWN_FOLDER
-from skillvisor.sandbox.spec import Spec
+from skillvisor.sandbox.spec import OWN_FOLDER, Spec
 from skillvisor.skill.text import one_line
 
 INSTALL_SECONDS = 900

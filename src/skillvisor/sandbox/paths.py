@@ -16,9 +16,10 @@ _PROTECTED = frozenset(
 _PROTECTED_IN_GITHUB = frozenset({"agents", "copilot-instructions.md", "hooks", "instructions", "prompts", "skills"})
 _CREDENTIALS = frozenset(
     """.env .envrc .dev.vars .netrc .npmrc .pypirc .pgpass .git-credentials .vault-token .credentials.json
-    credentials.json id_rsa id_dsa id_ecdsa id_ed25519 .ssh .aws .gnupg .kube""".split()  # noqa: SIM905
+    credentials.json secrets.json secrets.toml secrets.yaml secrets.yml .secrets master.key
+    id_rsa id_dsa id_ecdsa id_ed25519 .ssh .aws .gnupg .kube""".split()  # noqa: SIM905
 )
-_CREDENTIAL_ENDINGS = (".env", ".p12", ".pfx", ".jks", ".tfstate", ".tfstate.backup", "key.pem")
+_CREDENTIAL_ENDINGS = (".env", ".p12", ".pfx", ".jks", ".tfstate", ".tfstate.backup")
 _TEMPLATE_ENDINGS = (".example", ".sample", ".template", ".dist")
 _SYSTEM_FOLDERS = ("/etc", "/home", "/opt", "/root", "/run", "/tmp", "/usr", "/var", "/var/tmp")
 _KERNEL_FOLDERS = ("/dev", "/proc", "/sys")
@@ -78,7 +79,8 @@ def grant(path: str, project: str) -> str:
 
 def never_written(path: str) -> str:
     """Why no grant covers `path`, or nothing."""
-    if is_protected(path):
+    # With a HEAD, any folder can be a bare repository, whose settings git would obey.
+    if is_protected(path) or os.path.basename(path) == "HEAD":
         return "it belongs to version control or to an agent's configuration"
     if any(map(is_credential, path.split("/"))):
         return "it is a credential file"

@@ -18,9 +18,9 @@ from skillvisor.policy.capabilities import UNKNOWN
 from skillvisor.sandbox import leaks
 from skillvisor.sandbox.egress import Egress
 from skillvisor.sandbox.exchange import CHUNK, Peer, forward, parse_target, split_url
-from skillvisor.sandbox.layout import OWN_FOLDER, Layout
+from skillvisor.sandbox.layout import Layout
 from skillvisor.sandbox.network import WEB_PORTS, Endpoint, parse_endpoint
-from skillvisor.sandbox.spec import Spec
+from skillvisor.sandbox.spec import OWN_FOLDER, Spec
 
 PORT = 3128
 MAX_CONNECTIONS = 128
@@ -32,7 +32,6 @@ _TLS_HANDSHAKE = b"\x16\x03"
 class Proxy:
     def __init__(self, spec: Spec) -> None:
         self.egress = Egress(spec)
-        self._open: set[socket.socket] = set()
         self._slots = threading.Semaphore(MAX_CONNECTIONS)
         rules = [parse_endpoint(host) for host in spec.hosts if host != UNKNOWN]
         self._allows_loopback = any(is_loopback(rule.host) for rule in rules)
@@ -60,20 +59,13 @@ class Proxy:
         layout.names |= self._names
 
     def start(self, listeners: list[socket.socket]) -> None:
-        self._open.update(listeners)
         for listener in listeners:
-            threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
-
-    def close(self) -> None:
-        for connection in self._open.copy():
-            with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+            threading.Thread(target=self._accept, args=(self.egress.track(listener),), daemon=True).start()
 
     def _accept(self, listener: socket.socket) -> None:
         with listener, suppress(OSError):
             while True:
-                connection = listener.accept()[0]
-                self._open.add(connection)
+                connection = self.egress.track(listener.accept()[0])
                 self._slots.acquire()
                 threading.Thread(target=self._handle, args=(connection,), daemon=True).start()
 
@@ -88,7 +80,6 @@ class Proxy:
                 elif port == PORT:
                     self._serve(Peer(connection, h11.SERVER))
         finally:
-            self._open.discard(connection)
             self._slots.release()
 
     def _serve_direct(self, connection: socket.socket, target: Endpoint) -> None:

@@ -4,6 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
 MIB = 1024 * 1024
+# The folders of this machine that every sandbox shows, and the one inside that holds what Skillvisor adds.
+SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/lib32", "/nix/store")
+OWN_FOLDER = "/run/skillvisor"
 Kind = Literal["file", "folder", "link", "special"]
 
 

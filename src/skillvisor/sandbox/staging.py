@@ -13,7 +13,7 @@ from hashlib import file_digest
 from skillvisor.errors import Refusal
 from skillvisor.sandbox import paths
 from skillvisor.sandbox.layout import Layout
-from skillvisor.sandbox.spec import Change, Kind, Spec
+from skillvisor.sandbox.spec import MIB, Change, Kind, Spec
 
 MAX_ENTRIES = 100_000
 _BLOCK = 4096
@@ -65,7 +65,7 @@ class Stage:
             self._copied_bytes = sum(found.st_size + _BLOCK for _, found in self._staged())
 
     def _copy(self, anchor: str) -> list[str]:
-        """Copy what could be written. Returns the folders that are to be shown as they are instead."""
+        """Copy what could be written. Returns the folders and large files that are to be shown as they are instead."""
         project, pending, size = self._spec.project, [anchor], 0
         shown: list[str] = []
         private = [os.path.realpath(path) for path in (self._spec.state, *self._spec.hidden)]
@@ -77,6 +77,9 @@ class Stage:
                     os.mkdir(copy)
                     granted = paths.leads_to_grant(path, self._spec.writable) and not paths.never_written(path)
                     (pending if granted and original not in private else shown).append(path)
+                elif found.st_size > MIB and not paths.is_granted(path, self._spec.writable):
+                    os.mknod(copy)
+                    shown.append(path)
                 elif stat.S_ISLNK(found.st_mode) or (stat.S_ISREG(found.st_mode) and not paths.is_credential(name)):
                     size += found.st_size + _BLOCK
                     if size > self._spec.quotas.write_bytes:

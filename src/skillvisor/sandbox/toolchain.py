@@ -4,9 +4,8 @@ import os
 import sys
 
 from skillvisor.sandbox import host
-from skillvisor.sandbox.layout import SYSTEM
 from skillvisor.sandbox.paths import is_within
-from skillvisor.sandbox.spec import Spec
+from skillvisor.sandbox.spec import SYSTEM, Spec
 
 
 def python() -> str:

@@ -21,7 +21,7 @@ def command(**arguments: object) -> int:
     network. The exit status is the command's.
 
     \b
-    skillvisor run pdf -- sh -c 'python "$SKILL_DIR/scripts/check.py" form.pdf'
+    skillvisor run pdf -- python '$SKILL_DIR/scripts/check.py' form.pdf
     skillvisor run pdf --write out --script scripts/to_images.py -- form.pdf out
     skillvisor run --agent --write . --credential ANTHROPIC_API_KEY --skill pdf -- claude
     """
