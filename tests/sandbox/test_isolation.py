@@ -153,6 +153,17 @@ print(asyncio.run(asyncio.to_thread(abs, -2)))"""
     assert python(either_box, code).stdout.head == b"[1]\n2\n"
 
 
+@pytest.mark.parametrize("place", ["project/.venv", "tool"])
+def test_a_program_in_a_virtual_environment_runs(box, place):
+    environment = box.root / place
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
+    program = environment / "bin/program"
+    program.write_text(f"#!{environment}/bin/python\nimport sys; print(sys.prefix)")
+    program.chmod(0o755)
+    spec = toolchain.with_program(toolchain.with_interpreters(box.spec("")._replace(command=(str(program),))))
+    assert box.run_spec(spec).stdout.head.decode() == f"{environment}\n"
+
+
 def test_the_process_limit_holds(box):
     outcome = box.run("for i in $(seq 20); do sleep 0.5 & echo; done", quotas=Quotas(processes=8))
     assert 4 < outcome.stdout.size < 8

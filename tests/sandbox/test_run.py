@@ -198,6 +198,7 @@ def test_policy_decides_on_the_run_and_on_each_change(desk):
         "policy.cedar",
     )
     assert desk.cli("run", "demo", "--", "id").returncode == 3
+    assert {"code": "denied", "action": "runCommand", "program": "id"}.items() <= desk.events()[-1][1].items()
     assert desk.shell("touch a.yml b", write=["."]).exit_status == 3
     assert set(desk.box.files()) == {"b"}
 

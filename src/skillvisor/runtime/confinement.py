@@ -66,6 +66,7 @@ class Run:
         self.id = os.urandom(8).hex()
         self._workspace, self._subject, self._digest, self._facts = workspace, subject, digest, facts
         self._decision_id = ""
+        self._denied: dict[str, Any] = {}
         # What the command has to do without. It is mentioned only if the command fails.
         self.lacking: list[str] = []
         # Written with the next event, which saves a wait for the disk.
@@ -78,12 +79,13 @@ class Run:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         code = error.code if isinstance(error, SkillvisorError) else "interrupted"
         if error and code not in ("log_unwritable", "storage_failed"):
-            self._record("run.failed", code=code)
+            self._record("run.failed", code=code, **self._denied)
 
     def authorise(self, action: str, resource: Entity, context: Mapping[str, Any], **facts: Any) -> str:
         decision = self._workspace.policy.decide(self._request(action, resource, context))
         self._decision_id = decision.id
         if not decision.allowed:
+            self._denied = {"action": action, "policies": decision.policies, **context}
             raise decision.refusal()
         self._record("run.authorised", action=action, policies=decision.policies, **context, **facts)
         return decision.id

@@ -27,12 +27,15 @@ done; exec "$@"
 """
 
 
-def bare(workspace: Workspace, command: Sequence[str], quotas: Quotas, streams: Streams) -> Spec:
-    """A sandbox around the project in which nothing can be written or reached."""
+def project_of(workspace: Workspace) -> str:
     project = workspace.project.root if workspace.project else workspace.cwd
     # Skills saved in the home folder do not make it the project of everything below it.
-    if project in host.homes():
-        project = workspace.cwd
+    return workspace.cwd if project in host.homes() else project
+
+
+def bare(workspace: Workspace, command: Sequence[str], quotas: Quotas, streams: Streams) -> Spec:
+    """A sandbox around the project in which nothing can be written or reached."""
+    project = project_of(workspace)
     spec = Spec(
         tuple(command),
         project,

@@ -50,7 +50,16 @@ class Peer:
             self.send(h11.Response(status_code=status, reason=reason, headers=headers), h11.Data(text))
 
 
-def forward(client: Peer, request: h11.Request, path: bytes, target: Endpoint, secure: bool, egress: Egress) -> None:
+def forward(
+    client: Peer,
+    request: h11.Request,
+    path: bytes,
+    target: Endpoint,
+    secure: bool,
+    egress: Egress,
+    timeout: float | None = None,
+) -> None:
+    """`timeout` bounds each wait for the server. A run needs none, since its end closes every connection."""
     addresses = egress.addresses(target)
     credentials = egress.credentials_for(target)
     if credentials and not secure and not all(map(is_loopback, addresses)):
@@ -58,6 +67,7 @@ def forward(client: Peer, request: h11.Request, path: bytes, target: Endpoint, s
     body = _read_checked(client, request, path, egress)
     headers = _outgoing_headers(request, target, secure, credentials, len(body))
     with egress.track(_open(addresses, target, secure)) as connection:
+        connection.settimeout(timeout)
         egress.allowed(target, tuple(credential.name for credential in credentials))
         server = Peer(connection, h11.CLIENT)
         server.send(
@@ -115,8 +125,6 @@ def _open(addresses: list[str], target: Endpoint, secure: bool) -> socket.socket
                 f"No trusted connection to {target} could be made: {error}.",
                 "If it has a private authority, add that to this machine's certificates.",
             ) from None
-    # The run's own time limit bounds the wait for an answer.
-    connection.settimeout(None)
     return connection
 
 

@@ -8,6 +8,10 @@ from skillvisor.sandbox.paths import is_within
 from skillvisor.sandbox.spec import SYSTEM, Spec
 
 
+# Virtual environments link to Python by its short names.
+_PARTS = ("lib", "lib64", "ssl/cacert.pem", "bin/python", "bin/python3")
+
+
 def python() -> str:
     """The interpreter that runs Skillvisor, without its virtual environment. It is recent, and no version shim."""
     return os.path.realpath(sys.executable if sys.prefix == sys.base_prefix else sys._base_executable)  # type: ignore[attr-defined]
@@ -39,7 +43,7 @@ def with_program(spec: Spec) -> Spec:
     if "/node_modules/" in path:
         needed = [path.partition("/node_modules/")[0] + "/node_modules"]
     elif os.path.exists(f"{prefix}/pyvenv.cfg"):
-        needed = [prefix, *_installation(os.path.realpath(f"{prefix}/bin/python"))]
+        needed = [prefix, *_installation(_base_python(prefix))]
     else:
         needed = [path]
     name = os.path.basename(name)
@@ -50,6 +54,14 @@ def with_program(spec: Spec) -> Spec:
     )
 
 
+def _base_python(environment: str) -> str:
+    """By the path that the virtual environment uses, which may pass through links."""
+    path = f"{environment}/bin/python"
+    while is_within(path, environment) and os.path.islink(path) and os.path.exists(path):
+        path = os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(path)))
+    return path
+
+
 def _is_missing(path: str, project: str) -> bool:
     return not any(is_within(path, folder) for folder in (*SYSTEM, project))
 
@@ -57,7 +69,7 @@ def _is_missing(path: str, project: str) -> bool:
 def _installation(program: str) -> list[str]:
     """A program and its libraries. Their parent may hold keys, as ~/.cargo does, or be the home itself."""
     prefix = os.path.dirname(os.path.dirname(program))
-    return [program, *filter(os.path.exists, (f"{prefix}/{part}" for part in ("lib", "lib64", "ssl/cacert.pem")))]
+    return [program, *filter(os.path.exists, (f"{prefix}/{part}" for part in _PARTS))]
 
 
 def _shown(needed: list[str], project: str) -> tuple[tuple[str, str], ...]:
