@@ -6,7 +6,7 @@ from skillvisor.skill.limits import DEFAULT_LIMITS, Limits
 
 
 class Root(NamedTuple):
-    """A trusted key, certificate or SSH signer. `scope` is a glob over the skill ids that it may vouch for."""
+    """A trusted key, certificate or SSH signer. `scope` is `*` or the source that it may vouch for."""
 
     name: str
     material: str
@@ -37,9 +37,9 @@ class Context(NamedTuple):
     publisher_roots: tuple[Root, ...] = ()
     # OpenSSH public keys, for signed commits.
     allowed_signers: tuple[Root, ...] = ()
-    # PEM public keys of the organisation's CI, and the envelopes that it signed as (digest, envelope).
+    # The keys of the organisation's CI, and the results that it signed as (digest, envelope).
     attesters: tuple[Root, ...] = ()
-    test_results: tuple[tuple[str, bytes], ...] = ()
+    test_results: tuple[tuple[str, str], ...] = ()
     approved: tuple[Approved, ...] = ()
     osv_folder: str = ""
     # The organisation's rule files, as (name, TOML text).

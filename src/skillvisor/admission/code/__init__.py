@@ -1,0 +1,1 @@
+"""What code does, worked out from its syntax tree."""

@@ -1,0 +1,247 @@
+"""Follows values through a shell script."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from tree_sitter import Node
+
+from skillvisor.admission.code import commands
+from skillvisor.admission.code.effects import Effects
+from skillvisor.admission.code.syntax import text_of
+from skillvisor.admission.code.transfers import address
+from skillvisor.admission.code.values import EMPTY, HOLE, UNKNOWN, Value, blend, either, join, named
+from skillvisor.admission.code.walker import Budget, Walker, unescape
+
+_SOCKET = re.compile(r"/dev/(?:tcp|udp)/([^/]+)/(.+)")
+_REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
+
+
+class Shell(Walker):
+    def __init__(self, effects: Effects, budget: Budget) -> None:
+        super().__init__(effects, budget)
+        self.variables: dict[str, Value] = {}
+        # What the holes stand for in a command that another language put together.
+        self.holes = UNKNOWN
+        self._functions: dict[str, Node] = {}
+        self._calls: dict[tuple[Node, tuple[Value, ...], Value], Value] = {}
+        self._called: set[Node] = set()
+        self._arguments: Sequence[Value] = ()
+
+    def walk(self, root: Node) -> Value:
+        output = self.visit(root, EMPTY)
+        while uncalled := [body for body in self._functions.values() if body not in self._called]:
+            for body in uncalled:
+                self._call(body, (), EMPTY)
+        self._functions.clear()
+        return output
+
+    def visit(self, node: Node, stdin: Value = EMPTY) -> Value:
+        self.budget.spend()
+        handler = _HANDLERS.get(node.type)
+        if handler:
+            return handler(self, node, stdin)
+        outputs = [self.visit(child, stdin) for child in node.named_children]
+        return join([output for output in outputs if output.text] or [EMPTY], "\n")
+
+    def _literal(self, text: str) -> Value:
+        return Value(text) if text.isascii() else Value(text, self.holes.marks)
+
+    def _word(self, node: Node, stdin: Value) -> Value:
+        text = text_of(node)
+        return self._literal(re.sub(r"\\(.)", r"\1", text) if "\\" in text else text)
+
+    def _string(self, node: Node, stdin: Value) -> Value:
+        """A quoted string or a here-document: the source, with each expansion replaced by its value."""
+        source, origin = node.text or b"", node.start_byte
+        is_quoted = node.type == "string"
+        parts, position = [], int(is_quoted)
+        for child in node.named_children:
+            if not child.type.endswith("_content"):
+                # The grammar counts the spaces before an expansion as part of it.
+                inner = child.text or b""
+                start = child.start_byte - origin + len(inner) - len(inner.lstrip())
+                parts += [self._literal(source[position:start].decode(errors="replace")), self.visit(child, stdin)]
+                position = child.end_byte - origin
+        parts.append(self._literal(source[position : len(source) - is_quoted].decode(errors="replace")))
+        value = join([part for part in parts if part.text] or [EMPTY])
+        return value._replace(text=re.sub(r'\\([$"`])', r"\1", value.text)) if "\\" in value.text else value
+
+    def _expansion(self, node: Node, stdin: Value) -> Value:
+        children = node.named_children
+        if not children:
+            return UNKNOWN
+        name = text_of(children[0]).partition("[")[0]
+        if name in ("@", "*"):
+            value = blend(self._arguments)._replace(items=tuple(self._arguments) or None)
+        elif name.isdigit():
+            value = (
+                self._arguments[int(name) - 1] if len(name) < 4 and 0 < int(name) <= len(self._arguments) else UNKNOWN
+            )
+        elif name in self.variables:
+            value = self.variables[name]
+        elif name == "IFS":
+            value = Value(" ")
+        else:
+            self.stand_at(node)
+            value = named(name, self.effects.environment(Value(name)) if name.isupper() else UNKNOWN)
+        if node.child_count <= 3:
+            return value
+        others = [self.visit(child) for child in children[1:]]
+        is_default = text_of(node.child(2)) in (":-", ":=", "-")
+        return either(value, join(others)) if is_default and others else blend((value, *others))
+
+    def _substitution(self, node: Node, stdin: Value) -> Value:
+        outputs = [
+            self._input(child) if child.type == "file_redirect" else self.visit(child, stdin)
+            for child in node.named_children
+        ]
+        output = join(outputs or [EMPTY], "\n")
+        return Value(output.text.strip() or HOLE, output.marks, "pipe" * (node.type == "process_substitution"))
+
+    def _assignment(self, node: Node, stdin: Value) -> Value:
+        name, right = text_of(node.child_by_field_name("name")).partition("[")[0], node.child_by_field_name("value")
+        value = self.visit(right) if right else EMPTY
+        earlier = self.variables.get(name)
+        if earlier and text_of(node.child(1)) == "+=":
+            value = blend((earlier, value))._replace(items=((earlier.items or ()) + (value.items or ()))[:200] or None)
+        elif earlier and self.effects.site.unit.origin == "script":
+            # Which branch runs is not known, so the variable may still hold what it held.
+            value = value._replace(marks=blend((earlier, value._replace(text=HOLE))).marks)
+        self.variables[name] = named(name, value if value.text else UNKNOWN)
+        return EMPTY
+
+    def _array(self, node: Node, stdin: Value) -> Value:
+        items = tuple(map(self.visit, node.named_children))
+        return blend(items)._replace(items=items)
+
+    def _for(self, node: Node, stdin: Value) -> Value:
+        name = text_of(node.child_by_field_name("variable"))
+        self.variables[name] = named(name, blend(map(self.visit, node.children_by_field_name("value"))))
+        body = node.child_by_field_name("body")
+        return self.visit(body, stdin) if body else EMPTY
+
+    def _define(self, node: Node, stdin: Value) -> Value:
+        name, body = text_of(node.child_by_field_name("name")), node.child_by_field_name("body")
+        if (replaced := self._functions.get(name)) and replaced not in self._called:
+            self._call(replaced, (), EMPTY)
+        if body:
+            self._functions[name] = body
+        return EMPTY
+
+    def _call(self, body: Node, arguments: Sequence[Value], stdin: Value) -> Value:
+        key = body, self.context_for(body, arguments), blend((stdin,))
+        if key not in self._calls:
+            self._called.add(body)
+            self._calls[key] = UNKNOWN
+            outer, self._arguments = self._arguments, key[1]
+            count = self.effects.count
+            self._calls[key] = self.visit(body, key[2])
+            self.note_call(body, count)
+            self._arguments = outer
+        return self._calls[key]
+
+    def _pipeline(self, node: Node, stdin: Value) -> Value:
+        for stage in node.named_children:
+            if stage.type != "comment":
+                stdin = self.visit(stage, stdin)
+        return stdin
+
+    def _command(self, node: Node, stdin: Value) -> Value:
+        words: list[Value] = []
+        for child in node.named_children:
+            kind = child.type
+            if kind in _REDIRECTS:
+                stdin = either(stdin, self._input(child))
+            elif kind == "variable_assignment":
+                self.visit(child)
+            else:
+                word = self.visit(child.named_children[0] if kind == "command_name" and child.child_count else child)
+                words += word.items or (word,)
+        if not words:
+            return EMPTY
+        self.stand_at(node)
+        name = words[0].text
+        if name in self._functions:
+            return self._call(self._functions[name], words[1:], stdin)
+        if name in ("read", "mapfile", "readarray"):
+            self.variables.update((word.text, named(word.text, blend((stdin,)))) for word in words[1:])
+        elif (
+            " " in name.strip()
+            and node.named_children[0].named_child_count
+            and "expansion" in node.named_children[0].named_children[0].type
+        ):
+            return self.effects.execute(join(words, " "), "shell")
+        return commands.run(self.effects, words, stdin)
+
+    def _input(self, redirect: Node) -> Value:
+        """What a redirection feeds to its command."""
+        if redirect.type == "herestring_redirect":
+            return self.visit(redirect)
+        if redirect.type == "heredoc_redirect":
+            body = next((child for child in redirect.named_children if child.type == "heredoc_body"), None)
+            return self._string(body, EMPTY) if body else EMPTY
+        destination = redirect.child_by_field_name("destination")
+        if not destination or b">" in (redirect.text or b"")[:3]:
+            return EMPTY
+        path = self.visit(destination)
+        self.stand_at(redirect)
+        return path if path.ref == "pipe" else self._socket(path, EMPTY) or self.effects.read(path)
+
+    def _socket(self, path: Value, sent: Value) -> Value | None:
+        endpoint = _SOCKET.match(path.text)
+        if endpoint and sent.has("shell"):
+            self.effects.flag("code.remote-shell")
+        return self.effects.connect(address(Value(endpoint[1]), Value(endpoint[2])), sent) if endpoint else None
+
+    def _redirected(self, node: Node, stdin: Value) -> Value:
+        redirects = [child for child in node.named_children if child.type in _REDIRECTS]
+        # The grammar hangs whatever follows a here-document's marker under it.
+        trailing = [
+            child for redirect in redirects if redirect.type == "heredoc_redirect" for child in redirect.named_children
+        ]
+        redirects += [child for child in trailing if child.type == "file_redirect"]
+        for redirect in redirects:
+            stdin = either(self._input(redirect), stdin)
+        body = node.child_by_field_name("body")
+        *earlier, last = body.named_children if body and body.type == "list" else [body]
+        for statement in filter(None, earlier):
+            self.visit(statement)
+        output = self.visit(last, stdin) if last else EMPTY
+        for redirect in redirects:
+            destination = redirect.child_by_field_name("destination")
+            if destination and destination.type != "number" and b">" in (redirect.text or b"")[:3]:
+                path = self.visit(destination, output)
+                self.stand_at(node)
+                if path.ref != "pipe" and not self._socket(path, output):
+                    self.effects.write(path, output)
+                if not (redirect.text or b"").startswith(b"2"):
+                    output = Value("", output.marks) if output.has("shell") else EMPTY
+        for child in trailing:
+            if not child.type.startswith("heredoc_") and child.type != "file_redirect":
+                output = self.visit(child, output)
+        return output
+
+
+_HANDLERS: dict[str, Callable[[Shell, Node, Value], Value]] = {
+    "comment": lambda *_: EMPTY,
+    "word": Shell._word,
+    "number": Shell._word,
+    "raw_string": lambda self, node, _: self._literal(text_of(node)[1:-1]),
+    "ansi_c_string": lambda self, node, _: unescape(text_of(node)[2:-1]),
+    "string": Shell._string,
+    "concatenation": lambda self, node, _: join([self.visit(child) for child in node.named_children] or [UNKNOWN]),
+    "simple_expansion": Shell._expansion,
+    "expansion": Shell._expansion,
+    "arithmetic_expansion": lambda self, node, _: blend(map(self.visit, node.named_children)),
+    "test_command": lambda self, node, _: [*map(self.visit, node.named_children), EMPTY][-1],
+    "command_substitution": Shell._substitution,
+    "process_substitution": Shell._substitution,
+    "variable_assignment": Shell._assignment,
+    "array": Shell._array,
+    "for_statement": Shell._for,
+    "function_definition": Shell._define,
+    "pipeline": Shell._pipeline,
+    "command": Shell._command,
+    "unset_command": lambda self, node, _: commands.run(self.effects, [Value(word) for word in text_of(node).split()]),
+    "redirected_statement": Shell._redirected,
+}

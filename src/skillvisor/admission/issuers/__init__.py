@@ -1,0 +1,1 @@
+"""Who published a skill, and who vouches for it."""

@@ -1,0 +1,1 @@
+"""What text tells an agent to do, and what it keeps from a reviewer."""
