@@ -38,16 +38,16 @@ class Standing(NamedTuple):
 
 
 def enabled(home: Home) -> list[str]:
-    return [agent for (agent,) in home.db.query("SELECT agent FROM native_agents ORDER BY 1")]
+    return [agent for (agent,) in home.db.query("SELECT DISTINCT agent FROM native_agents ORDER BY 1")]
 
 
-def enable(home: Home, agent: str) -> None:
+def enable(home: Home, agent: str, reason: str = "setup") -> None:
     """Allow `refresh` to write to this agent's folders."""
-    home.db.query("INSERT INTO native_agents VALUES (?) ON CONFLICT DO NOTHING", folders.agent_named(agent).name)
+    home.db.query("INSERT INTO native_agents VALUES (?, ?) ON CONFLICT DO NOTHING", agent, reason)
 
 
-def disable(home: Home, agent: str) -> None:
-    home.db.query("DELETE FROM native_agents WHERE agent = ?", agent)
+def disable(home: Home, agent: str, reason: str = "setup") -> None:
+    home.db.query("DELETE FROM native_agents WHERE agent = ? AND reason = ?", agent, reason)
 
 
 def refresh(workspace: Workspace) -> "Refreshed":
@@ -97,13 +97,16 @@ def check_file(workspace: Workspace, path: str) -> Standing:
 
 
 def check_folder(workspace: Workspace, path: str, bundle: Bundle | None = None) -> Standing:
-    """Bytes count, wherever they lie: a folder is approved if its digest is, under any name."""
+    """Bytes count, wherever they lie: a folder is approved if its digest is, under any name.
+
+    A caller that has read the folder passes its `bundle`, and then nothing in it is touched.
+    """
     home, real = workspace.home, os.path.realpath(path)
     ours = placed.at(home, path) or placed.at(home, real)
     if ours and not os.path.lexists(path):
         standing = _judge(workspace, path, ours.digest, [ours.id])
         return standing if standing.status == REVOKED else Standing(ABSENT)
-    if ours and placed.is_intact(ours):
+    if ours and placed.is_intact(ours, scrub=bundle is None):
         return _judge(workspace, path, ours.digest, [ours.id])
     try:
         digest = (bundle or read_folder(real, workspace.limits)).digest

@@ -35,6 +35,11 @@ class Refreshed(NamedTuple):
     left_out: list[Failure]
     notes: list[str]
 
+    @property
+    def news(self) -> list[str]:
+        changes = [("Wrote", self.written), ("Withdrew", self.withdrawn)]
+        return [f"{verb} {folders.shorten(path)}" for verb, paths in changes for path in paths] + self.notes
+
 
 class _Wish(NamedTuple):
     cleared: Cleared

@@ -41,13 +41,14 @@ def content_of(files: Mapping[str, bytes]) -> str:
     return digest_listing({path: hash_bytes(content) for path, content in files.items()})
 
 
-def is_intact(placed: Placed) -> bool:
-    """Whether the files are exactly what was written. Bytecode is deleted, or it would run in place of the source."""
+def is_intact(placed: Placed, *, scrub: bool = True) -> bool:
+    """Whether the files are exactly what was written. `scrub` deletes bytecode, which would run unreviewed."""
     hashes, pending = {}, [("", placed.path)]
     while pending:
         name, path = pending.pop()
         if os.path.basename(name) == "__pycache__":
-            remove_tree(path)
+            if scrub:
+                remove_tree(path)
         elif os.path.islink(path):
             return False
         elif os.path.isdir(path):

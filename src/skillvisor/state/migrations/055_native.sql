@@ -1,5 +1,6 @@
 -- The agents that the user has set up or adopted from. Only their folders are ever written to.
-CREATE TABLE native_agents (agent TEXT PRIMARY KEY);
+-- reason: the command that asked, so that undoing one leaves the other in force.
+CREATE TABLE native_agents (agent TEXT NOT NULL, reason TEXT NOT NULL, PRIMARY KEY (agent, reason));
 
 -- The skills that the user wants as slash commands. project: empty for everywhere.
 CREATE TABLE native_commands (project TEXT NOT NULL, id TEXT NOT NULL, PRIMARY KEY (project, id));
