@@ -16,7 +16,9 @@ from skillvisor import Skillvisor
 from skillvisor.cli.app import run
 
 
-def skill_md(name="pdf", body="Fill in the form.", description="Fill in PDF forms. Use when given a PDF form.", more=""):
+def skill_md(
+    name="pdf", body="Fill in the form.", description="Fill in PDF forms. Use when given a PDF form.", more=""
+):
     return f"---\nname: {name}\ndescription: {description}\n{more}---\n\n{body}\n"
 
 
@@ -143,6 +145,11 @@ class Machine:
     def add(self, *arguments):
         """Approve, and give the first skill's summary."""
         return self.ok("add", *arguments, "--yes")["skills"][0]
+
+    def waivers(self, folder):
+        """The options that approve this folder whatever is found in it."""
+        findings = self.cli("scan", folder, "--json").json["skills"][0]["findings"]
+        return [*(f"--waive={finding['rule']}" for finding in findings), "--reason", "an inert test case"]
 
     def loaded(self, *arguments):
         return self.ok("load", *arguments)["skills"][0]

@@ -84,7 +84,7 @@ def approve(
                 found = list(submissions.fetch(workspace, sources, reference))
                 shared = {ids.key_of(one.id if isinstance(one, Failure) else one.fetched.id) for one in found}
                 versions = _submitted(workspace, reference, selection.all, reviewer, shared)
-                skills = [*shared, *(version.id for version in versions)]
+                skills = sorted([*shared, *(version.id for version in versions)])
                 wanted.append(Wanted(_with(reference, selection), skills, is_whole=skills == [reference.id]))
                 yield from found
                 yield from (intake.from_store(workspace, version) for version in versions)
@@ -101,11 +101,13 @@ def rollback(workspace: Workspace, text: str, consent: Consent) -> Added:
     """Approve an earlier version again, on the terms that it had. The new signature is what teammates will follow."""
     consent.check()
     result, version = Added([], [], [], []), rollback_target(workspace, text)
+    earlier = as_earlier(workspace, version)
+    # Nobody need be asked about what somebody who is still trusted has approved.
+    if earlier.signed:
+        version, consent = version._replace(executables=earlier.signed.approval.executables), consent._replace(yes=True)
     reviews = examine(workspace, [intake.from_store(workspace, version)], result.failed)
-    reviews = [review._replace(earlier=as_earlier(workspace, version)) for review in reviews]
-    # Nobody is asked, so it must be a version that somebody who is still trusted did approve.
-    is_vouched = all(review.earlier and review.earlier.signed for review in reviews)
-    admitted = decide(workspace, reviews, consent._replace(yes=consent.yes or is_vouched), Reviewer(), result.failed)
+    reviews = [review._replace(earlier=earlier) for review in reviews]
+    admitted = decide(workspace, reviews, consent, Reviewer(), result.failed)
     with workspace.sources() as sources:
         return _finish(workspace, sources, [], reviews, admitted, result)
 

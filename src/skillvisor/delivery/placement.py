@@ -198,7 +198,7 @@ def _pin(
         entry for entry in entries if not _is_replaced(entry, newest.get(ids.key_of(project.identify(entry.ref))))
     ]
     for key, (version, (approval, envelope)) in newest.items():
-        cover = triggers.cover(version.overrides or version.id)
+        cover = triggers.cover(version.overrides or version.id, once_saved=True)
         earlier = before.get(key) or before.get(ids.key_of(version.overrides))
         is_late = bool(cover and cover.is_directory and cover.line in lines_in_use)
         held = key not in installed and (earlier.held if earlier else is_late)

@@ -30,6 +30,8 @@ from skillvisor.state.home import Home
 from skillvisor.trust.channels import APPROVED, CANDIDATE, SUPERSEDED
 
 _SIBLING_LINK = re.compile(rb"(?<![./\w])\.\./([\w%][\w.%-]*)/")
+# Each is checked on every load.
+_MOST_SIBLINGS = 40
 # One transaction's worth: few enough that a load never waits long for its turn.
 _BATCH_SKILLS, _BATCH_BYTES = 100, 16 * 1024 * 1024
 
@@ -105,7 +107,8 @@ def describe(workspace: Workspace, intake: Intake, report: Report, org: str) -> 
     """The version that an intake would be, were it kept."""
     fetched, bundle = intake.fetched, intake.fetched.bundle
     frontmatter = parse_frontmatter(bundle.files[SKILL_FILE], fetched.folder_name, workspace.limits)
-    links = {unquote(name.decode()) for name in _SIBLING_LINK.findall(bundle.files[SKILL_FILE])}
+    links = dict.fromkeys(unquote(name.decode()) for name in _SIBLING_LINK.findall(bundle.files[SKILL_FILE]))
+    siblings = [name for name in links if name.isprintable() and "/" not in name and name[0] != "."]
     return Version(
         id=fetched.id,
         digest=bundle.digest,
@@ -121,7 +124,7 @@ def describe(workspace: Workspace, intake: Intake, report: Report, org: str) -> 
         submitted_at=workspace.home.now(),
         publisher=fetched.publisher,
         executables=bundle.executables,
-        siblings=tuple(sorted(name for name in links if name.isprintable() and "/" not in name and name[0] != ".")),
+        siblings=tuple(siblings[:_MOST_SIBLINGS]),
         warnings=frontmatter.warnings,
         manual_only=frontmatter.manual_only,
         body_line=frontmatter.body_line,

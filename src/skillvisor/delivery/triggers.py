@@ -44,11 +44,13 @@ class Triggers:
                 except SkillvisorError as error:
                     self.bad_lines.append(Failure(line, error))
 
-    def cover(self, skill_id: str) -> Cover | None:
-        """The line that turns this skill on, if any does."""
+    def cover(self, skill_id: str, *, once_saved: bool = False) -> Cover | None:
+        """The line that turns this skill on, if any does; or that would `once_saved`."""
         if line := self._exact.get(ids.key_of(skill_id)):
             return Cover(line, is_directory=False)
-        path = self.project and self.patterns and copies.find(self.project, skill_id)
+        path = (
+            self.project and self.patterns and (copies.disk_path if once_saved else copies.find)(self.project, skill_id)
+        )
         by_pattern = self.cover_path(path) if path else None
         lines = (line for line, reference in self._directories if ids.is_within(skill_id, reference.id))
         return by_pattern or next((Cover(line, is_directory=True) for line in lines), None)

@@ -1,13 +1,15 @@
 """Looking upstream. A change becomes a candidate; nothing that loads is altered."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from skillvisor.delivery import intake, pins, resolve
+from skillvisor.delivery.clearance import signed_approval
 from skillvisor.delivery.intake import Intake
 from skillvisor.delivery.review import Review, about, examine
 from skillvisor.delivery.workspace import Workspace
-from skillvisor.errors import SkillvisorError
+from skillvisor.errors import Refusal, SkillvisorError
 from skillvisor.records import Failure, worst
 from skillvisor.registry import catalogue
 from skillvisor.registry.catalogue import Version
@@ -15,7 +17,6 @@ from skillvisor.skill import ids
 from skillvisor.skill.provenance import Fetched
 from skillvisor.skill.reference import Reference
 from skillvisor.sources.session import Sources
-from skillvisor.trust.channels import CANDIDATE
 
 
 class Update(NamedTuple):
@@ -68,13 +69,23 @@ def _in_use(workspace: Workspace, refs: Sequence[str], failed: list[Failure]) ->
     versions: dict[str, Version] = {}
     for skill_id in skill_ids:
         try:
-            if (version := resolve.chosen(workspace, skill_id)) is None:
+            version = resolve.chosen(workspace, skill_id)
+            if version is None or not version.approved_at:
                 fix = "Run `skillvisor restore` if the lock pins it, or `skillvisor add REF`."
-                raise SkillvisorError("not_found", "It is not here, so it could not be checked.", fix)
-            versions[version.key] = version
+                raise SkillvisorError("not_found", "No version is in use here, so it could not be checked.", fix)
+            versions[version.key] = _as_approved(workspace, version)
         except SkillvisorError as error:
             failed.append(about(workspace, skill_id, error))
     return list(versions.values())
+
+
+def _as_approved(workspace: Workspace, version: Version) -> Version:
+    """Modes are not in the digest, so the same version may have been submitted again with others."""
+    with suppress(Refusal):
+        approval = signed_approval(workspace, version).approval
+        if (approval.executables, approval.follows) != (version.executables, version.follows):
+            return version._replace(executables=approval.executables, follows=approval.follows, revision="")
+    return version
 
 
 def _changes(
@@ -103,6 +114,6 @@ def _is_same(workspace: Workspace, version: Version, fetched: Fetched) -> bool:
     if (fetched.bundle.digest, fetched.bundle.executables) != (version.digest, version.executables):
         return False
     # With the newer commit on record, the next probe needs no download.
-    if version.standing != CANDIDATE and fetched.revision != version.revision:
+    if version.revision not in ("", fetched.revision):
         catalogue.move(workspace.home, version, "submit", revision=fetched.revision)
     return True

@@ -1,7 +1,7 @@
 """Checking the lock, the project's copies, the store and the log against each other."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from skillvisor.audit import reading
@@ -102,8 +102,13 @@ def _check_source_folder(workspace: Workspace, project: Project, locked: Locked)
         digest = locked.signed.approval.digest
         with workspace.sources() as sources:
             bundle = sources.fetch_one(Reference(locked.id)).bundle
-        if bundle.digest != digest:
+        # Git may have converted line ends in this checkout; what loads comes from the store.
+        if _with_newlines(bundle.files) != _with_newlines(store.read_files(workspace.home, digest)):
             changes = store.describe_changes(store.manifest(workspace.home, digest), bundle.hashes)
             raise Refusal(
                 "shadowed", f"It differs from the lock ({changes}).", "Review that with `skillvisor add REF`."
             )
+
+
+def _with_newlines(files: Mapping[str, bytes]) -> dict[str, bytes]:
+    return {path: content.replace(b"\r\n", b"\n") for path, content in files.items()}

@@ -21,6 +21,7 @@ class Entity(NamedTuple):
     type: str
     id: str
     attributes: Mapping[str, Any]
+    tags: Mapping[str, Any] = {}
 
 
 class Request(NamedTuple):
@@ -156,7 +157,7 @@ def _uid(entity: Entity) -> dict[str, str]:
 
 
 def _entity(entity: Entity) -> dict[str, Any]:
-    return {"uid": _uid(entity), "attrs": entity.attributes, "parents": []}
+    return {"uid": _uid(entity), "attrs": entity.attributes, "parents": [], "tags": entity.tags}
 
 
 def _read(path: str) -> str:
