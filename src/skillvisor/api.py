@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from skillvisor.delivery.listing import Explanation, Listed
     from skillvisor.delivery.removal import Removed
     from skillvisor.delivery.resident import Resident
+    from skillvisor.delivery.search import Found
     from skillvisor.delivery.stopping import Stopped
     from skillvisor.delivery.update import Updates
     from skillvisor.delivery.verify import Verification
@@ -47,6 +48,13 @@ class Skillvisor:
         """The verified procedures, or the menu of a collection's approved skills."""
         with self._call() as workspace:
             return _unless_all_failed(load(workspace, _texts(refs), untrusted=untrusted, session=session))
+
+    def search(self, text: str, limit: int = 10, candidates: bool = False) -> "Found":
+        """The skills that fit a task, best first. `confident` is false when none clearly does."""
+        from skillvisor.delivery.search import search
+
+        with self._call() as workspace:
+            return search(workspace, text, limit, candidates)
 
     def unload(self, ref: Ref, session: str = "") -> Unloaded:
         with self._call() as workspace:
@@ -177,7 +185,11 @@ class Skillvisor:
     @contextmanager
     def _call(self, is_global: bool = False) -> Iterator[Workspace]:
         try:
-            yield Workspace(self.home, self._cwd, is_global=is_global)
+            yield (workspace := Workspace(self.home, self._cwd, is_global=is_global))
+            if workspace.has_changed:
+                from skillvisor.agents.native import refresh
+
+                refresh(Workspace(self.home, self._cwd))
         except OSError as error:
             raise SkillvisorError.from_os(error) from error
 

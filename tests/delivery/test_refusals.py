@@ -40,7 +40,10 @@ CASES = {
     "added file": ("tampered", lambda m: in_store(m, {"extra.py": ""})),
     "added excluded file": ("tampered", lambda m: in_store(m, {".git/config": ""})),
     "removed file": ("tampered", lambda m: in_store(m, {"notes.txt": None})),
-    "file swapped for a link": ("tampered", lambda m: in_store(m, {"notes.txt": write_files(m.root, {"n": "Notes"}) / "n"})),
+    "file swapped for a link": (
+        "tampered",
+        lambda m: in_store(m, {"notes.txt": write_files(m.root, {"n": "Notes"}) / "n"}),
+    ),
     "executable bit": ("tampered", lambda m: (Path(m.loaded(PDF)["path"]) / "notes.txt").chmod(0o555)),
     "swapped statement": ("tampered", lambda m: m.sql(SWAP, PDF)),
     "missing statement": ("tampered", lambda m: m.sql("DELETE FROM approvals")),
@@ -50,14 +53,20 @@ CASES = {
     "revoked": ("revoked", lambda m: m.ok("revoke", PDF, "--reason", "leaks")),
     "quarantined": ("quarantined", lambda m: m.ok("quarantine", PDF)),
     "removed": ("not_approved", lambda m: m.ok("remove", PDF)),
-    "shadowed": ("shadowed", lambda m: write_files(m.atskills, {"gh/acme/skills/pdf/SKILL.md": skill_md(body="Other")})),
+    "shadowed": (
+        "shadowed",
+        lambda m: write_files(m.atskills, {"gh/acme/skills/pdf/SKILL.md": skill_md(body="Other")}),
+    ),
     "forbidden": ("denied", lambda m: m.configure({"policy.cedar": "forbid (principal, action, resource);"})),
     "policy that does not parse": ("denied", lambda m: m.configure({"policy.cedar": "permit ("})),
-    "policy with a typo": ("denied", lambda m: m.configure({"policy.d/a.cedar": 'forbid (principal, action == Action::"lod", resource);'})),
+    "policy with a typo": (
+        "denied",
+        lambda m: m.configure({"policy.d/a.cedar": 'forbid (principal, action == Action::"lod", resource);'}),
+    ),
     "policy that errors": ("denied", lambda m: m.configure({"policy.cedar": OVERFLOW})),
     "policy that is not text": ("denied", lambda m: m.configure({"policy.cedar": b"\xff\xfe"})),
     "unwritable log": ("log_unwritable", lambda m: m.sql(FULL_LOG)),
-}  # fmt: skip
+}
 
 
 @pytest.fixture

@@ -64,15 +64,35 @@ def test_suffixes_digests_and_revisions():
     [
         ("./a/../pdf/SKILL.md", "/work/pdf", "", "_local"),
         ("/x.tar.gz#pdf", "/x.tar.gz#pdf", "", "_local"),
-        ("git+ssh://git@Host.example:2222/g/p.git#a/b/", "git+ssh://git@host.example:2222/g/p.git#a/b", "", "host.example~g"),
+        (
+            "git+ssh://git@Host.example:2222/g/p.git#a/b/",
+            "git+ssh://git@host.example:2222/g/p.git#a/b",
+            "",
+            "host.example~g",
+        ),
         ("git@host.example:g/p.git#pdf", "git+git@host.example:g/p.git#pdf", "", "host.example~g"),
         ("https://lab.example/g/s/t/p/-/tree/v1/a/b", "git+https://lab.example/g/s/t/p.git#a/b", "v1", "lab.example~g"),
-        ("https://mirror.example/github.com/a/b.git", "git+https://mirror.example/github.com/a/b.git", "", "mirror.example~github.com"),
+        (
+            "https://mirror.example/github.com/a/b.git",
+            "git+https://mirror.example/github.com/a/b.git",
+            "",
+            "mirror.example~github.com",
+        ),
         ("git+https://GitHub.com:443/Acme/b.git#pdf", "gh:Acme/b/pdf", "", "acme"),
-        ("https://Docs.example:443/.well-known/skills/pdf/SKILL.md", "https://docs.example#pdf", "", "docs.example~web"),
-        ("https://docs.example/v2/.well-known/agent-skills/index.json", "https://docs.example/v2", "", "docs.example~web"),
+        (
+            "https://Docs.example:443/.well-known/skills/pdf/SKILL.md",
+            "https://docs.example#pdf",
+            "",
+            "docs.example~web",
+        ),
+        (
+            "https://docs.example/v2/.well-known/agent-skills/index.json",
+            "https://docs.example/v2",
+            "",
+            "docs.example~web",
+        ),
     ],
-)  # fmt: skip
+)
 def test_locators(text, expected, rev, publisher):
     reference = parse_locator(text, "/work")
     assert (reference.id, reference.rev, publisher_of(reference.id)) == (expected, rev, publisher)

@@ -20,7 +20,14 @@ _COLOURS = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 3
 @contextmanager
 def open_workspace(*, is_global: bool = False) -> Iterator[Workspace]:
     with closing(Home()) as home:
-        yield Workspace(home, is_global=is_global, door="cli")
+        yield (workspace := Workspace(home, is_global=is_global, door="cli"))
+        if workspace.has_changed:
+            from skillvisor.agents.native import refresh
+
+            refreshed = refresh(Workspace(home, door="cli"))
+            for line in refreshed.news:
+                say(line)
+            report(refreshed.left_out, "not native", "yellow")
 
 
 def write(text: str, stream: TextIO | None = None) -> None:

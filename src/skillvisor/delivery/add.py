@@ -1,6 +1,7 @@
 """`add`, and its two halves for two people: `submit` and `approve`."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from skillvisor.delivery import copies, intake, menu, placement, resolve, saving, submissions
@@ -24,6 +25,9 @@ from skillvisor.skill.collection import check_size
 from skillvisor.skill.reference import Reference
 from skillvisor.sources.session import Sources
 from skillvisor.trust.channels import CANDIDATE, REMOVED
+
+# A search catches up with fewer new skills than this unnoticed.
+_WORTH_INDEXING = 50
 
 
 class Selection(NamedTuple):
@@ -215,6 +219,12 @@ def _finish(
         result.notes.extend(placement.place(workspace, sources, wanted, admitted, result.failed))
     except SkillvisorError as error:
         result.failed.extend(about(workspace, one.version.id, error) for one in admitted)
+    if len(admitted) >= _WORTH_INDEXING:
+        from skillvisor.delivery.search import refresh
+
+        # The approvals stand whatever happens to the index, and the next search reports its fault.
+        with suppress(SkillvisorError):
+            refresh(workspace.home)
     verdicts = {(review.version.key, review.version.digest): review.report.verdict for review in reviews}
     for version, _ in admitted:
         result.skills.append(summarise(workspace, version, verdicts.pop((version.key, version.digest))))

@@ -148,7 +148,7 @@ def _admit(
 
 
 def record_approval(workspace: Workspace, version: Version, signed: Signed, event: str, events: list[Event]) -> Version:
-    approval = signed.approval
+    approval, workspace.has_changed = signed.approval, True
     changes = {"approved_at": approval.issued_at, "risk": approval.risk, "urn": approval.urn}
     version = catalogue.move(workspace.home, version, event, **changes)
     catalogue.put_approval(workspace.home, version, approval.issuer, approval.issued_at, signed.envelope)

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from skillvisor.delivery import copies, resolve
+from skillvisor.delivery import copies, origins, resolve
 from skillvisor.delivery.workspace import Workspace
 from skillvisor.errors import SkillvisorError
 from skillvisor.registry import catalogue, store
@@ -46,6 +46,8 @@ def diff(workspace: Workspace, text: str) -> Diff:
         new = stored(workspace, resolve.known(workspace, text))
     elif in_use.standing == CANDIDATE:
         old, new = None, stored(workspace, in_use)
+    elif waiting := origins.successor(workspace.home, in_use.id):
+        new = stored(workspace, waiting)
     elif edited := _edits(workspace, in_use):
         new = edited
     elif history and history[0].digest != in_use.digest:

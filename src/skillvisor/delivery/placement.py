@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from skillvisor.delivery import copies, lockfile, locking, pins, saving
+from skillvisor.delivery import copies, lockfile, locking, origins, pins, saving
 from skillvisor.delivery.approve import Admitted
 from skillvisor.delivery.clearance import Cleared, Signed
 from skillvisor.delivery.intake import Wanted
@@ -59,6 +59,7 @@ def place(
 ) -> list[str]:
     """Pin, save and install. Gives what the user should be told besides."""
     notes: list[str] = []
+    workspace.has_changed |= bool(admitted)
     project = workspace.project
     groups = _group(project, wanted, admitted)
     installing = [(one, _installable(workspace, skills, failed)) for one, skills in groups if one.reference.install]
@@ -87,7 +88,7 @@ def place(
         with exclusive(workspace.home, lock_name(project)):
             triggers = Triggers(workspace, project)
             triggers.rewrite(add=[line for group in installing for line in _lines(workspace, triggers, *group)])
-    return notes
+    return notes + origins.retire(workspace, [version for version, _ in admitted])
 
 
 def _group(

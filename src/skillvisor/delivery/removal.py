@@ -91,6 +91,7 @@ def _unpin(workspace: Workspace, project: Project, scopes: list[str], digest: st
 
 
 def _drop_lines(workspace: Workspace, project: Project | None, skill_ids: set[str]) -> bool:
+    workspace.has_changed = True
     with exclusive(workspace.home, lock_name(project)):
         triggers = Triggers(workspace, project)
         lines = [line for skill_id in skill_ids for line in triggers.lines_naming(skill_id)]

@@ -12,7 +12,7 @@ import msgspec
 from skillvisor.admission.pipeline import analyse_many
 from skillvisor.admission.report import Report
 from skillvisor.audit.log import Event, append
-from skillvisor.delivery import resolve
+from skillvisor.delivery import origins, resolve
 from skillvisor.delivery.analysis import context_for
 from skillvisor.delivery.clearance import Signed, check_not_stopped, signed_approval
 from skillvisor.delivery.intake import Intake
@@ -127,7 +127,6 @@ def describe(workspace: Workspace, intake: Intake, report: Report, org: str) -> 
         siblings=tuple(siblings[:_MOST_SIBLINGS]),
         warnings=frontmatter.warnings,
         manual_only=frontmatter.manual_only,
-        body_line=frontmatter.body_line,
         described=bool(frontmatter.description and frontmatter.fields.get("name")),
     )
 
@@ -164,7 +163,7 @@ def _with_provenance(home: Home, version: Version, fetched: Fetched) -> Version:
 def earlier_version(workspace: Workspace, version: Version) -> Earlier | None:
     home = workspace.home
     choices = [catalogue.get(home, version.id, version.digest)]
-    for skill_id in filter(None, (version.id, version.overrides)):
+    for skill_id in filter(None, (version.id, version.overrides, *origins.stand_ins(home, version.id))):
         with suppress(SkillvisorError):
             choices.append(resolve.chosen(workspace, skill_id))
         choices.append(catalogue.approved(home, skill_id))

@@ -1,12 +1,14 @@
 """Which digests an agent session has loaded, so that its tool calls can be held to them."""
 
 import json
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from skillvisor.delivery.workspace import Workspace
 from skillvisor.errors import UsageError
 from skillvisor.skill.ids import key_of
 from skillvisor.state.home import Home
+
+if TYPE_CHECKING:
+    from skillvisor.delivery.workspace import Workspace
 
 APPROVED_STATUS = "APPROVED_PROCEDURAL_ARTIFACT"
 UNTRUSTED_STATUS = "UNTRUSTED_PROCEDURAL_INPUT"
@@ -21,7 +23,7 @@ class Bound(NamedTuple):
     capabilities: tuple[str, ...]
 
 
-def bind(workspace: Workspace, session: str, skill: Bound) -> None:
+def bind(workspace: "Workspace", session: str, skill: Bound) -> None:
     if len(session) > _LONGEST_ID or not session.isprintable():
         raise UsageError("bad_session", "That is not a session id.", f"Use up to {_LONGEST_ID} printable characters.")
     workspace.home.db.query(
@@ -50,7 +52,7 @@ def bound(home: Home, session: str) -> list[Bound]:
     return [Bound(*row[:4], tuple(json.loads(row[4]))) for row in rows]  # type: ignore[call-arg]
 
 
-def end(workspace: Workspace, skill_id: str, session: str = "") -> list[tuple[str, str, str]]:
+def end(workspace: "Workspace", skill_id: str, session: str = "") -> list[tuple[str, str, str]]:
     """End the skill's bindings, in one session or in all. Gives the session, digest and status of each."""
     rows = workspace.home.db.query(
         "UPDATE bindings SET ended_at = ? WHERE key = ? AND ended_at = '' AND ? IN ('', session)"

@@ -56,6 +56,7 @@ def release(workspace: Workspace, text: str) -> Stopped:
     with workspace.home.db.transaction():
         channels.after("release", _channel(workspace, skill_id, digest))
         stops.release(workspace.home, digest)
+        workspace.has_changed = True
         workspace.record("skill.released", skill_id, digest)
     return _outcome(workspace, digest, _channel(workspace, skill_id, digest), [])
 

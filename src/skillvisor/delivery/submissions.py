@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from skillvisor.delivery import intake, lockfile, locking, resolve
+from skillvisor.delivery import intake, lockfile, locking, origins, resolve
 from skillvisor.delivery.intake import Intake
 from skillvisor.delivery.lockfile import Entry
 from skillvisor.delivery.workspace import Workspace
@@ -44,7 +44,7 @@ def waiting(workspace: Workspace) -> list[tuple[str, Entry]]:
 def identify(workspace: Workspace, text: str) -> Reference:
     """Like `resolve.identify`, but a name may also be that of a submission which this home has not seen yet."""
     try:
-        return resolve.identify(workspace, text)
+        return origins.onward(workspace.home, resolve.identify(workspace, text))
     except Refusal:
         reference = workspace.parse(text)
         named = {skill_id for skill_id, _ in waiting(workspace) if ids.last_name(skill_id).lower() == reference.id}

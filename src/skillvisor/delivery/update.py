@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from skillvisor.delivery import intake, pins, resolve
+from skillvisor.delivery import intake, origins, pins, resolve
 from skillvisor.delivery.clearance import signed_approval
 from skillvisor.delivery.intake import Intake
 from skillvisor.delivery.review import Review, about, examine
@@ -15,7 +15,6 @@ from skillvisor.registry import catalogue
 from skillvisor.registry.catalogue import Version
 from skillvisor.skill import ids
 from skillvisor.skill.provenance import Fetched
-from skillvisor.skill.reference import Reference
 from skillvisor.sources.session import Sources
 
 
@@ -51,7 +50,7 @@ def update(
     candidates = {ids.key_of(review.version.overrides or review.version.id): review.version for review in reviews}
     skills = []
     for version in in_use:
-        candidate = candidates.get(ids.key_of(version.overrides or version.id))
+        candidate = candidates.get(ids.key_of(version.overrides or origins.source_of(workspace.home, version).id))
         status = "changed" if candidate else "current" if version.key in unchanged else "unknown"
         skills.append(Update(version.id, version.name, status, version.digest, candidate.digest if candidate else ""))
     return Updates(skills, failed), reviews
@@ -100,7 +99,7 @@ def _changes(
                 moved.append(version)
         except SkillvisorError as error:
             yield Failure(version.id, error)
-    references = [Reference(version.id, rev=version.follows) for version in moved]
+    references = [origins.source_of(workspace.home, version) for version in moved]
     for version, fetched in zip(moved, sources.fetch_each(references), strict=True):
         if isinstance(fetched, Failure):
             yield fetched
@@ -114,6 +113,6 @@ def _is_same(workspace: Workspace, version: Version, fetched: Fetched) -> bool:
     if (fetched.bundle.digest, fetched.bundle.executables) != (version.digest, version.executables):
         return False
     # With the newer commit on record, the next probe needs no download.
-    if version.revision not in ("", fetched.revision):
+    if version.revision not in ("", fetched.revision) and version.key == ids.key_of(fetched.id):
         catalogue.move(workspace.home, version, "submit", revision=fetched.revision)
     return True

@@ -46,6 +46,8 @@ class Workspace:
         self.from_model = from_model
         self.door = door
         self.lock_stamp = ""
+        # Set by a flow that changes what is approved or resident, so that the door brings native copies up to date.
+        self.has_changed = False
         self._actor = actor
 
     @cached_property

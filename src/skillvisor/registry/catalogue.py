@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from skillvisor.registry import placed
 from skillvisor.skill import ids
 from skillvisor.state.home import Home
 from skillvisor.trust import channels
@@ -34,7 +35,6 @@ class Version(NamedTuple):
     siblings: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     manual_only: bool = False
-    body_line: int = 1
     # Whether SKILL.md gives both a name and a description, which a resident skill needs.
     described: bool = True
     # Hashes of blobs: the git commit object, and the licence files above the skill as "<sha256> <name>".
@@ -126,6 +126,7 @@ def move(home: Home, version: Version, event: str, **changes: Any) -> Version:
         if standing == channels.APPROVED and (older := approved(home, version.id)) and older.digest != version.digest:
             move(home, older, "supersede")
         if standing == channels.REMOVED:
+            placed.withdraw(home, version.digest, [version.id])
             for table in ("approvals", "accepted_pins"):
                 home.db.query(f"DELETE FROM {table} WHERE key = ? AND digest = ?", version.key, version.digest)
         return _put(home, current._replace(standing=standing, **changes))

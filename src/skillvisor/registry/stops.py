@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from skillvisor.registry import store
+from skillvisor.registry import placed, store
 from skillvisor.skill.ids import is_within
 from skillvisor.state.home import Home
 from skillvisor.trust.channels import QUARANTINED, Stop
@@ -21,6 +21,7 @@ def put(home: Home, digest: str, stop: Stop, scopes: Sequence[str], envelope: st
         added = [home.db.query(sql, digest, stop.channel, scope, *stop[1:], envelope) for scope in scopes]
     if any(added):
         store.withdraw(home, digest)
+        placed.withdraw(home, digest, scopes)
     return any(added)
 
 

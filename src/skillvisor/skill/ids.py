@@ -6,6 +6,7 @@ An id is a name and never an identity; the digest is.
 """
 
 import os
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 Kind = Literal["gh", "hub", "git", "web", "archive", "folder"]
@@ -20,6 +21,7 @@ class Location(NamedTuple):
     path: str
 
 
+@lru_cache(maxsize=256)
 def locate(skill_id: str) -> Location:
     if skill_id.startswith("gh:"):
         parts = skill_id.split("/", 2)
@@ -65,6 +67,7 @@ def last_name(skill_id: str) -> str:
     return next((name[: -len(suffix)] for suffix in suffixes if name.lower().endswith(suffix)), name)
 
 
+@lru_cache(maxsize=256)
 def key_of(skill_id: str) -> str:
     """The form in which ids are compared. GitHub ignores case in owners and repositories, so policy must too."""
     if not skill_id.startswith("gh:"):
