@@ -1,0 +1,1 @@
+"""Short-lived tokens: their keys, their issue, their proofs of possession, and their verification."""
