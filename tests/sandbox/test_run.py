@@ -145,7 +145,7 @@ def test_admitted_paths_hosts_and_credentials_need_no_option(desk, serve, monkey
     admitted = ["fs.write:out", "fs.write:unknown", "fs.write:~/x", f"net.connect:{server.address}", "secret.read:K"]
     desk.add(*(f"--allow={capability}" for capability in admitted))
     monkeypatch.setenv("K", KEY)
-    script = f"mkdir -p out; curl -s {server.address} >out/answer; echo >unknown"
+    script = f"mkdir -p out; curl -s --noproxy '' {server.address} >out/answer; echo >unknown"
     assert desk.shell(script).connections[0].refusal == "private_address"
     desk.configure(f'[sandbox]\nprivate_addresses = ["{server.address}"]\ncredentials.K.hosts = ["{server.address}"]\n')
     desk.shell(script)
@@ -159,7 +159,7 @@ def test_a_typed_loopback_address_is_named_unless_the_administrator_keeps_the_li
     need("curl")
     server, system = serve(), desk.box.root / "system"
     desk.add()
-    script, hosts = f"curl -s localhost:{server.server_port}", [f"localhost:{server.server_port}"]
+    script, hosts = f"curl -s --noproxy '' localhost:{server.server_port}", [f"localhost:{server.server_port}"]
     assert desk.shell(script, allow_hosts=hosts).stdout == "saw none"
     system.mkdir()
     (system / "config.toml").write_text("[sandbox]\nprivate_addresses = []\n")
@@ -339,10 +339,20 @@ echo 'name?'; read name; echo "was $name" >~/seen; echo 'more?'; read more"""
 def test_run_imports_nothing_slow(desk):
     desk.add()
     desk.cli("run", "demo", "--", "true")
-    done = desk.cli("run", "demo", "--", "true", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    done = desk.cli(
+        "run",
+        "demo",
+        "--write",
+        "x",
+        "--allow-host",
+        "a.test",
+        "--",
+        "true",
+        env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"},
+    )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "skillvisor.sandbox.confine" in imported
-    assert not imported & {"click", "h11", "msgspec", "pyseccomp", "socket", "subprocess", "yaml"}
+    assert not imported & {"click", "h11", "msgspec", "pyseccomp", "subprocess", "yaml"}
 
 
 @pytest.mark.parametrize("seed", range(30))

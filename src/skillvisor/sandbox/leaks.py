@@ -25,7 +25,6 @@ _FORMATS = {
     "an npm token": rb"npm_[A-Za-z0-9]{36}",
     "a PyPI token": rb"pypi-AgE[\w-]{50}",
 }
-_PATTERNS = {kind: re.compile(pattern) for kind, pattern in _FORMATS.items()}
 
 
 def find_secret(data: bytes, known: Mapping[str, str] | None = None) -> str:
@@ -34,7 +33,7 @@ def find_secret(data: bytes, known: Mapping[str, str] | None = None) -> str:
     for name, value in (known or {}).items():
         if any(spelling in view for spelling in spellings(value) for view in views):
             return f"the credential {name}"
-    return next((kind for kind, pattern in _PATTERNS.items() if any(map(pattern.search, views))), "")
+    return next((kind for kind, pattern in _FORMATS.items() if any(re.search(pattern, view) for view in views)), "")
 
 
 def spellings(value: str) -> set[bytes]:

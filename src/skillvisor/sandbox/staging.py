@@ -2,10 +2,7 @@
 
 import fcntl
 import os
-import shutil
 import stat
-import subprocess
-import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import file_digest
@@ -66,6 +63,8 @@ class Stage:
 
     def _copy(self, anchor: str) -> list[str]:
         """Copy what could be written. Returns the folders and large files that are to be shown as they are instead."""
+        import shutil
+
         project, pending, size = self._spec.project, [anchor], 0
         shown: list[str] = []
         private = [os.path.realpath(path) for path in (self._spec.state, *self._spec.hidden)]
@@ -234,7 +233,8 @@ def _claim_folder(runs: str) -> tuple[str, int]:
             with suppress(BlockingIOError, FileNotFoundError):
                 os.close(_lock(os.path.join(runs, name), fcntl.LOCK_EX | fcntl.LOCK_NB))
                 _remove(os.path.join(runs, name))
-        folder = tempfile.mkdtemp(dir=runs)
+        folder = os.path.join(runs, os.urandom(8).hex())
+        os.mkdir(folder, 0o700)
         return folder, _lock(folder, fcntl.LOCK_EX)
     finally:
         os.close(turn)
@@ -252,5 +252,5 @@ def _lock(folder: str, operation: int) -> int:
 
 def _remove(folder: str) -> None:
     # Unlike shutil, these two cope with locked folders and with any depth.
-    script = 'chmod -R u+rwX -- "$0"; rm -rf -- "$0"'
-    subprocess.run(["/bin/sh", "-c", script, folder], env={"PATH": os.defpath}, capture_output=True, check=False)
+    command = ["sh", "-c", 'exec 2>/dev/null; chmod -R u+rwX -- "$0"; exec rm -rf -- "$0"', folder]
+    os.waitpid(os.posix_spawn("/bin/sh", command, {"PATH": os.defpath}), 0)

@@ -7,7 +7,6 @@ from skillvisor.sandbox import host
 from skillvisor.sandbox.paths import is_within
 from skillvisor.sandbox.spec import SYSTEM, Spec
 
-
 # Virtual environments link to Python by its short names.
 _PARTS = ("lib", "lib64", "ssl/cacert.pem", "bin/python", "bin/python3")
 
