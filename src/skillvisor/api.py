@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from skillvisor.delivery.stopping import Stopped
     from skillvisor.delivery.update import Updates
     from skillvisor.delivery.verify import Verification
+    from skillvisor.runtime.confinement import Ran
 
 Ref = str | os.PathLike[str]
 Result = TypeVar("Result", "Added", Loaded)
@@ -55,6 +56,13 @@ class Skillvisor:
 
         with self._call() as workspace:
             return search(workspace, text, limit, candidates)
+
+    def run_script(self, ref: Ref, script: str, args: Sequence[str] = (), session: str = "") -> "Ran":
+        """Run one of a skill's admitted scripts in the sandbox."""
+        from skillvisor.runtime import scripts
+
+        with self._call() as workspace:
+            return scripts.run_script(workspace, _text(ref), script, args, scripts.Options(session=session))
 
     def unload(self, ref: Ref, session: str = "") -> Unloaded:
         with self._call() as workspace:

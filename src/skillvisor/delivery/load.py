@@ -197,7 +197,8 @@ def _notes(workspace: Workspace, cleared: Cleared, checked: Checked) -> list[str
                 notes.append(f"../{name}/ is another skill, not a folder here. Load it: skillvisor load {reference}")
             except SkillvisorError:
                 notes.append(f"../{name}/ is not part of this skill and is not approved, so it is not available.")
-    if ids.locate(version.id).kind == "folder" and _has_moved_on(version.id, checked.skill_md):
+    is_own_disk = not workspace.door.startswith("http")
+    if is_own_disk and ids.locate(version.id).kind == "folder" and _has_moved_on(version.id, checked.skill_md):
         notes.append(f"{version.id} has been edited since; this is the approved version. `skillvisor add` takes edits.")
     return notes
 

@@ -1,7 +1,9 @@
 """Publishers and URNs. Both come from where a skill was fetched, never from what it says of itself."""
 
+import re
 from urllib.parse import quote, urlsplit
 
+from skillvisor.errors import SkillvisorError
 from skillvisor.skill.ids import is_local, locate
 
 # No GitHub account starts with an underscore, so other sources cannot borrow one's name.
@@ -21,5 +23,8 @@ def publisher_of(skill_id: str) -> str:
 
 
 def make_urn(org: str, publisher: str, name: str, digest: str) -> str:
-    org, publisher, name = (quote(part, safe="") for part in (org, publisher, name))
+    if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,30}[a-z0-9]", org):
+        fix = "Set `org` under [approvals] to 2 to 32 lower-case letters, digits and hyphens."
+        raise SkillvisorError("bad_config", f"{org!r} cannot be the organisation in a URN.", fix)
+    publisher, name = quote(publisher, safe=""), quote(name, safe="")
     return f"urn:{org}:skill:{publisher}/{name}@{digest}"

@@ -146,6 +146,7 @@ class Sources(ExitStack):
     def _web(self) -> "Web":
         from skillvisor.sources.web import Web
 
-        web = Web(self._settings.private_hosts, self._settings.timeout_seconds)
+        settings, token = self._settings, os.environ.get("SKILLVISOR_HUB_TOKEN", "").strip()
+        web = Web(settings.private_hosts, settings.timeout_seconds, settings.hub, token)
         self.callback(web.close)
         return web

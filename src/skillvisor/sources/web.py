@@ -2,9 +2,8 @@
 
 import socket
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from types import MappingProxyType
 from urllib.request import getproxies, proxy_bypass
 
 import httpx2
@@ -38,19 +37,22 @@ def vet(url: httpx2.URL, chosen: httpx2.URL, allowed: Sequence[str], resolver: R
 
 
 class Web:
-    def __init__(self, private_hosts: Sequence[str], timeout_seconds: int) -> None:
+    """The hub's token goes to the hub's origin and nowhere else, and only when the user chose that origin."""
+
+    def __init__(self, private_hosts: Sequence[str], timeout_seconds: int, hub: str = "", token: str = "") -> None:
+        if not (token.isascii() and token.isprintable()):
+            raise SkillvisorError("bad_config", "SKILLVISOR_HUB_TOKEN is not a token.", "Copy it again.")
+        self._hub, self._token = hub, token
         self._allowed = [host.lower() for host in private_hosts]
         self._timeout = timeout_seconds
 
-    def get(
-        self, url: str, chosen: str, check_size: Callable[[int], None], secret: Mapping[str, str] = MappingProxyType({})
-    ) -> bytes | None:
-        """The body at `url`, or None if there is none. The `secret` headers go only to the origin of `chosen`."""
+    def get(self, url: str, chosen: str, check_size: Callable[[int], None]) -> bytes | None:
+        """The body at `url`, or None if there is none. `chosen` is the address that the user gave."""
         deadline = time.monotonic() + self._timeout
         try:
             current, first = httpx2.URL(url), httpx2.URL(chosen)
             for _ in range(_MOST_REDIRECTS + 1):
-                response = self._send(current, first, secret)
+                response = self._send(current, first)
                 try:
                     if not response.has_redirect_location:
                         return _body(response, current, check_size, deadline)
@@ -65,8 +67,10 @@ class Web:
         if "_client" in vars(self):
             self._client.close()
 
-    def _send(self, url: httpx2.URL, chosen: httpx2.URL, secret: Mapping[str, str]) -> httpx2.Response:
-        headers = {"Accept-Encoding": "identity", **(secret if _origin(url) == _origin(chosen) else {})}
+    def _send(self, url: httpx2.URL, chosen: httpx2.URL) -> httpx2.Response:
+        headers = {"Accept-Encoding": "identity"}
+        if self._token and self._hub and _origin(url) == _origin(chosen) == _origin(httpx2.URL(self._hub)):
+            headers["Authorization"] = f"Bearer {self._token}"
         addresses = vet(url, chosen, self._allowed, resolve)
         if addresses is None or (getproxies().keys() & {url.scheme, "all"} and not proxy_bypass(url.host)):
             return self._client.send(self._client.build_request("GET", url, headers=headers), stream=True)

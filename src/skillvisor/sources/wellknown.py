@@ -91,14 +91,9 @@ class SiteListing(Listing):
         raise fault or SkillvisorError("not_found", f"{self._site} has no {_INDEXES[0]} or {_INDEXES[1]}.", fix)
 
     def _artifact(self, entry: _Entry) -> Bundle:
-        body = self._download(entry.url)
-        if digest_bytes(body) != entry.digest:
-            message = f"The download has the digest {digest_bytes(body)}, but the index says {entry.digest!r}."
-            raise Refusal("tampered", message, "Try again later, or tell the site's owner.")
-        if entry.type == "skill-md":
-            return make_bundle({SKILL_FILE: body}, (), self._limits)
-        tree = ArchiveTree(io.BytesIO(body), entry.url, self._limits)
-        return read_bundle(tree, plan(tree, "", self._limits), self._limits)
+        return unpack(
+            self._download(entry.url), entry.digest, entry.url, self._limits, is_archive=entry.type == "archive"
+        )
 
     def _listed_files(self, entry: _Entry) -> Bundle:
         self._limits.check("files", len(entry.files), "The skill")
@@ -124,3 +119,14 @@ class SiteListing(Listing):
     def _bad_index(self, cause: str) -> SkillvisorError:
         message = f"The index of {self._site} cannot be used: {cause}."
         return SkillvisorError("bad_index", message, "Tell the site's owner, or upgrade Skillvisor.")
+
+
+def unpack(body: bytes, digest: str, url: str, limits: Limits, *, is_archive: bool = True) -> Bundle:
+    """A download that an index announced with this digest: an archive with SKILL.md at its top, or that file alone."""
+    if digest_bytes(body) != digest:
+        message = f"The download has the digest {digest_bytes(body)}, but the index says {digest!r}."
+        raise Refusal("tampered", message, "Try again later, or tell the site's owner.")
+    if not is_archive:
+        return make_bundle({SKILL_FILE: body}, (), limits)
+    tree = ArchiveTree(io.BytesIO(body), url, limits)
+    return read_bundle(tree, plan(tree, "", limits), limits)
