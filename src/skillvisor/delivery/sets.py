@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from skillvisor.delivery.workspace import Workspace
-from skillvisor.errors import Refusal, SkillvisorError
+from skillvisor.errors import Refusal, SkillvisorError, UsageError
 from skillvisor.registry.catalogue import Version
 from skillvisor.skill import ids
 from skillvisor.skill.locators import parse_locator
@@ -107,18 +107,17 @@ def parse_member(written: str, base: str) -> Member:
     """A relative folder is taken from `base`."""
     excludes = written.strip().startswith("!")
     text = written.strip().removeprefix("!").strip().removeprefix("@skills:")
-    if text and text not in (".", "..") and not set(text) & set("/\\:@?["):
+    if text and text not in (".", "..") and not set(text) & set("/\\:@?[,"):
         return Member(text.lower(), True, excludes)
     text = text.removesuffix("/*")
     if text.startswith(("gh:", "hub:")) and "/" not in text.rstrip("/") and "*" not in text:
         return Member(text.rstrip("/").lower(), False, excludes)
     reference = parse_locator(text, base)
     if reference.digest or reference.is_bare or "*" in text:
-        raise SkillvisorError(
-            "bad_set",
-            f"{written!r} cannot be in a set.",
-            "Write a name such as pdf or react-*, a source such as gh:owner/repo, or a ./folder; digests go in the lock.",
+        fix = (
+            "Write one name such as pdf or react-*, one source such as gh:owner/repo, or one ./folder, with no digest."
         )
+        raise UsageError("usage", f"{written!r} cannot be in a set.", fix)
     return Member(os.path.realpath(reference.id) if ids.is_local(reference.id) else reference.id, False, excludes)
 
 
@@ -137,7 +136,7 @@ def _layers(workspace: Workspace) -> list[Layer]:
 def _defined(workspace: Workspace, layers: list[Layer]) -> dict[str, NamedSet]:
     found = {}
     for layer in reversed(layers):
-        base = os.path.dirname(layer.folder) if layer is workspace.config.project else layer.folder
+        base = workspace.project.root if workspace.project and layer is workspace.config.project else layer.folder
         for name, written in layer.section("sets", SetSettings).named.items():
             if not isinstance(written, list) or not all(isinstance(item, str) for item in written):
                 cause = f"{layer.path}: the set {name!r} is not a list of text."

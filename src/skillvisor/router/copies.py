@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from skillvisor.router.profile import Profile
 
-_SAME_BODY = 0.75
+_SAME_BODY = 0.8
 _SUBSTANTIAL_BODY = 4
 _MANY_WORDS = 6
 
@@ -30,16 +30,19 @@ def originals_of(profile: Profile, others: Sequence[Profile]) -> list[Profile]:
 
 def _is_copied(one: Profile, other: Profile) -> bool:
     """A shared body is not enough: skills made from one template have that, and different purposes."""
-    if len(one.sketch & other.sketch) < _SAME_BODY * max(len(one.sketch), len(other.sketch)):
+    if one.sketch.isdisjoint(other.sketch):
         return False
-    if one.name == other.name and (len(one.sketch) >= _SUBSTANTIAL_BODY or _shared(one, other) >= 0.5):
+    shorter, longer = sorted((len(one.sketch), len(other.sketch)))
+    if len(one.sketch & other.sketch) < _SAME_BODY * shorter or longer > 2 * shorter + 1:
+        return False
+    if one.title == other.title and (shorter >= _SUBSTANTIAL_BODY or _shared(one, other) >= 0.5):
         return True
-    same_purpose = bool(one.purpose) and set(one.purpose) == set(other.purpose)
-    if same_purpose or one.stuffed != other.stuffed:
+    if one.stuffed != other.stuffed or (one.purpose and set(one.purpose) == set(other.purpose)):
         return True
-    # With another name and an edited body, a few more words make a sibling: `restore` beside `save`.
-    is_sibling = one.sketch != other.sketch and abs(len(one.purpose) - len(other.purpose)) < _MANY_WORDS
-    return not is_sibling and (_extends(one, other) or _extends(other, one))
+    if one.sketch == other.sketch:
+        return _extends(one, other) or _extends(other, one)
+    # With another name and an edited body, a few other words make a sibling: `restore` beside `save`.
+    return _shared(one, other) == 1 and abs(len(one.purpose) - len(other.purpose)) >= _MANY_WORDS
 
 
 def _extends(longer: Profile, shorter: Profile) -> bool:

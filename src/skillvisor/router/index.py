@@ -104,7 +104,7 @@ class Index:
         clauses += [
             self._weighted("summary", t.stem, t.in_summaries, t.summary_weight * _SUMMARY_BOOST) for t in summary
         ]
-        query = _within(scope, _any_of(clauses))
+        query = self._within(scope, _any_of(clauses))
         # Duplicates and refused skills use up hits, so there must be more than are wanted.
         for depth in (wanted * _HITS_PER_RESULT, _MAX_HITS):
             found = self._searcher.search(query, depth, count=False).hits
@@ -113,13 +113,13 @@ class Index:
                 return
 
     def everything(self, scope: Scope) -> Iterator[Hit]:
-        return self._search(_within(scope, _unscored(_tagged("skill"))), _MAX_HITS)
+        return self._search(self._within(scope, _unscored(_tagged("skill"))), _MAX_HITS)
 
     def same_body(self, profiles: Sequence[Profile], scope: Scope) -> Iterator[Hit]:
         """Skills with the body of one of these and the purpose of none."""
         bodies = _any_number("body_print", {profile.body_print for profile in profiles})
         twins = _any_number("twin_print", {profile.twin_print for profile in profiles})
-        return self._search(_within(scope, bodies.and_must_not_match(twins)), 2 * len(profiles))
+        return self._search(self._within(scope, bodies.and_must_not_match(twins)), 2 * len(profiles))
 
     def terms_held(self, task: Task, keys: Sequence[int]) -> dict[int, int]:
         """For each skill, bit n says whether it has the word of the task's nth leading term anywhere."""
@@ -151,6 +151,16 @@ class Index:
         # The engine multiplies by its own inverse document frequency, which the boost takes out again.
         built_in = math.log(1 + (self.size + 1 - holders + 0.5) / (holders + 0.5))
         return Query.boost_query(Query.term_query(SCHEMA, field, word, "freq"), weight / built_in)
+
+    def _within(self, scope: Scope, query: Query) -> Query:
+        clauses = [(Occur.Must, query)]
+        for tag, wanted in (("candidate", scope.candidates), ("manual", scope.manual_only)):
+            # The engine skips ahead faster when it has nothing to exclude.
+            if not wanted and self._searcher.doc_freq("tags", tag):
+                clauses.append((Occur.MustNot, _tagged(tag)))
+        if scope.ids is not None:
+            clauses.append((Occur.Must, _unscored(Query.term_set_query(SCHEMA, "id", list(scope.ids)))))
+        return Query.boolean_query(clauses)
 
     def _search(self, query: Query, limit: int) -> Iterator[Hit]:
         return self._hits(self._searcher.search(query, limit, count=False).hits)
@@ -202,14 +212,3 @@ def _any_number(field: str, numbers: Iterable[int]) -> Query:
 
 def _unscored(query: Query) -> Query:
     return Query.const_score_query(query, 0)
-
-
-def _within(scope: Scope, query: Query) -> Query:
-    clauses = [(Occur.Must, query)]
-    if not scope.candidates:
-        clauses.append((Occur.MustNot, _tagged("candidate")))
-    if not scope.manual_only:
-        clauses.append((Occur.MustNot, _tagged("manual")))
-    if scope.ids is not None:
-        clauses.append((Occur.Must, _unscored(Query.term_set_query(SCHEMA, "id", list(scope.ids)))))
-    return Query.boolean_query(clauses)

@@ -12,6 +12,8 @@ from skillvisor.router.profile import Profile
 from skillvisor.router.task import Task
 
 _UNWEIGHTED_WORD = 0.1
+# No larger catalogue was there to learn from.
+_LARGEST = 3000
 
 
 class Relevance(NamedTuple):
@@ -44,13 +46,17 @@ class Evidence(NamedTuple):
 class Model(NamedTuple):
     relevance: Relevance
     evidence: Evidence
-    confident_from: float
 
     def score(self, features: Relevance) -> float:
         return math.fsum(map(mul, self.relevance, features))
 
     def confidence(self, features: Evidence) -> float:
         return 0.5 + 0.5 * math.tanh(math.fsum(map(mul, self.evidence, features)) / 2)
+
+
+def is_confident(confidence: float, skills: int) -> bool:
+    """Among thousands of skills more cases are close, so being right nine times in ten takes a higher bar."""
+    return confidence >= max(0.65, 0.78 + 0.04 * math.log(min(skills, _LARGEST) / _LARGEST))
 
 
 def relevance(task: Task, profile: Profile, bm25: float, meaning: float) -> Relevance:
@@ -68,8 +74,7 @@ def evidence(
     """`matched` are the task's stems in the skill's summary; `leads` its score less the next best and its rival's."""
     mass = task.weight(matched)
     share = task.known * mass / (sum(task.summary_weights.values()) or 1)
-    # Nothing larger was there to learn from.
-    size = math.log(min(skills, 3000)) / 4
+    size = math.log(min(skills, _LARGEST)) / 4
     return Evidence(
         1,
         *features,

@@ -45,7 +45,7 @@ class Removal(NamedTuple):
 
 
 class Profile(NamedTuple):
-    """`name` and `purpose` are stems. `sketch` samples the body's sentences, so that copies can be recognised.
+    """`name` and `purpose` are stems, and `title` is the name as written. `sketch` samples the body's sentences.
 
     `body_print` is equal for skills with the same body, and `twin_print` if the purpose is the same as well. Both
     usually survive a small edit of the body.
@@ -61,6 +61,7 @@ class Profile(NamedTuple):
     twin_print: int
     candidate: bool
     stuffed: bool
+    title: str
 
 
 def profile_of(skill: Skill) -> Profile:
@@ -70,7 +71,8 @@ def profile_of(skill: Skill) -> Profile:
     name = stems(skill.name[:MAX_NAME])
     sketch = _sketch(_body(skill.text))
     prints = _fingerprint(sketch[:8]), _fingerprint([*sketch[:3], crc32(" ".join(purpose or name).encode())])
-    return Profile(skill.key, skill.id, skill.digest, name, purpose, set(sketch), *prints, skill.candidate, stuffed)
+    identity, title = (skill.key, skill.id, skill.digest), skill.name[:MAX_NAME].lower()
+    return Profile(*identity, name, purpose, set(sketch), *prints, skill.candidate, stuffed, title)
 
 
 def _fingerprint(checksums: list[int]) -> int:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from skillvisor.router import copies
 from skillvisor.router.index import Hit, Index, Scope
-from skillvisor.router.model import Evidence, Model, Relevance, evidence, relevance
+from skillvisor.router.model import Evidence, Model, Relevance, evidence, is_confident, relevance
 from skillvisor.router.profile import Profile
 from skillvisor.router.task import Task, remainder
 from skillvisor.router.weights import LEXICAL
 
+_WIDEST = Scope()
 _POOL = 20
 _REMAINDER_POOL = 4
 # Embeddings can find a skill that shares no word with the task, if the catalogue is small enough to compare them all.
@@ -45,28 +46,37 @@ class _Scored(NamedTuple):
     matched: set[str]
 
 
-class Router(NamedTuple):
+class Router:
     """`offer` is asked only about skills that would be shown. One that it refuses takes no place in the result."""
 
-    index: Index
-    scope: Scope = Scope()
-    offer: Offer = lambda _: True
-    model: Model = LEXICAL
-    meaning: Meaning | None = None
+    def __init__(
+        self,
+        index: Index,
+        scope: Scope = _WIDEST,
+        offer: Offer = lambda _: True,
+        model: Model = LEXICAL,
+        meaning: Meaning | None = None,
+    ) -> None:
+        self.index = index
+        self.scope = scope
+        self.offer = offer
+        self.model = model
+        self.meaning = meaning
+        self._skills = max(1, index.size if scope.ids is None else len(scope.ids))
 
     def rank(self, text: str, limit: int) -> Ranking:
         task = self.index.read_task(text)
         hits, pool = self.index.best(task, self.scope, _POOL), _POOL
-        if self.meaning and self._skills() <= _WHOLE_CATALOGUE:
+        if self.meaning and self._skills <= _WHOLE_CATALOGUE:
             hits, pool = chain(hits, self.index.everything(self.scope)), _WHOLE_CATALOGUE
         found = list(islice(self._offered(task, hits, pool), max(limit, _JUDGED_AGAINST)))
         if not found:
             return Ranking([], confident=False)
-        held = self.index.terms_held(task, [item.profile.key for item in found])
+        held = self._held(task, found)
         matches = self._judged(task, found, held)
         if limit > 1 and (rest := remainder(task, held[found[0].profile.key])):
             matches = self._with_second_skill(rest, matches)
-        return Ranking(matches[:limit], matches[0].confidence >= self.model.confident_from)
+        return Ranking(matches[:limit], is_confident(matches[0].confidence, self._skills))
 
     def _with_second_skill(self, rest: Task, matches: list[Match]) -> list[Match]:
         """A task may need several skills. The best for what the first leaves open goes where its confidence puts it."""
@@ -74,13 +84,18 @@ class Router(NamedTuple):
         found = list(islice(self._offered(rest, hits, _REMAINDER_POOL), 2))
         if not found:
             return matches
-        second = self._judged(rest, found, self.index.terms_held(rest, [item.profile.key for item in found]))[0]
+        second = self._judged(rest, found, self._held(rest, found))[0]
         second = second._replace(confidence=min(second.confidence, matches[0].confidence))
         same = [match for match in matches if copies.are_one_skill(match.profile, second.profile)]
         if same and same[0].confidence >= second.confidence:
             return matches
         others = [match for match in matches if match not in same]
         return sorted([*others, second], key=lambda match: -match.confidence)
+
+    def _held(self, task: Task, found: list[_Scored]) -> dict[int, int]:
+        """For each skill, the bits of the task's leading terms that it has, as written or as a stem of its summary."""
+        written = self.index.terms_held(task, [item.profile.key for item in found])
+        return {item.profile.key: written[item.profile.key] | task.bits(item.matched) for item in found}
 
     def _judged(self, task: Task, found: list[_Scored], held: dict[int, int]) -> list[Match]:
         matches: list[Match] = []
@@ -91,7 +106,7 @@ class Router(NamedTuple):
                 other for other in others if task.weight(other.matched - item.matched) <= task.weight(other.matched) / 2
             ]
             leads = item.score - _best_score(others), item.score - _best_score(rivals or others[-1:])
-            facts = evidence(task, item.features, item.matched, held[item.profile.key], leads, self._skills())
+            facts = evidence(task, item.features, item.matched, held[item.profile.key], leads, self._skills)
             # The order stands, so no result claims more than the one above it.
             confidence = min(self.model.confidence(facts), matches[-1].confidence if matches else 1)
             matches.append(Match(item.profile, confidence, item.features, facts))
@@ -127,9 +142,6 @@ class Router(NamedTuple):
             matched = task.summary_weights.keys() & {*profile.name, *profile.purpose}
             scored.append(_Scored(profile, twins, features, self.model.score(features), matched))
         return scored
-
-    def _skills(self) -> int:
-        return max(1, self.index.size if self.scope.ids is None else len(self.scope.ids))
 
 
 def _twin_groups(hits: Iterator[Hit], size: int) -> Iterator[Iterable[list[Hit]]]:

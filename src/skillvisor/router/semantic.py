@@ -39,7 +39,7 @@ class Embedder:
             self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
         # The hub, the tokenizer and the runtime share no base class.
         except Exception as error:
-            fix = "Set `model` under [search] to a hub name or an absolute folder with tokenizer.json and onnx/model.onnx."
+            fix = "Set `model` to a name on the hub, or to an absolute folder with tokenizer.json and model.onnx."
             raise SkillvisorError("bad_model", f"The model {model} cannot be loaded: {error}", fix) from error
         self._embed_task = lru_cache(maxsize=2048)(self._embed)
         with open(weights, "rb") as file:

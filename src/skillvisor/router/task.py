@@ -3,14 +3,16 @@
 import heapq
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
 from skillvisor.router.words import stems, words
 
 # A long task is cut down twice: to the words worth counting in the index, then to those worth searching for.
-_MAX_COUNTED = 96
+_MAX_COUNTED = 512
+_MAX_COUNTED_IF_LARGE = 128
+_LARGE_CATALOGUE = 10_000
 _MAX_TERMS = 32
 _SMALLEST_REMAINDER = 0.25
 # Rarity is reckoned as if this many unrelated skills were there too, or it would mean nothing among three.
@@ -49,6 +51,9 @@ class Task(NamedTuple):
     def weight(self, summary_stems: Iterable[str]) -> float:
         return math.fsum(map(self.summary_weights.__getitem__, summary_stems))
 
+    def bits(self, summary_stems: Container[str]) -> int:
+        return sum(1 << bit for bit, term in enumerate(self.leading) if term.stem in summary_stems)
+
     def coverage(self, held: int) -> float:
         """The share of the task's weight that lies in the leading terms whose bits are set in `held`."""
         weights = [term.body_weight for term in self.leading]
@@ -69,7 +74,8 @@ def read_task(text: str, skills: int, count: Callable[[str, str], tuple[int, int
         for word, (position, _) in first_seen.items()
     }
     terms = []
-    for word in heapq.nlargest(_MAX_COUNTED, stress, key=lambda word: stress[word] * repeats[first_seen[word][1]]):
+    counted = _MAX_COUNTED_IF_LARGE if skills > _LARGE_CATALOGUE else _MAX_COUNTED
+    for word in heapq.nlargest(counted, stress, key=lambda word: stress[word] * repeats[first_seen[word][1]]):
         stem = first_seen[word][1]
         in_bodies, in_summaries = count(word, stem)
         # A word that authors put in their descriptions names a subject; one found only in bodies is incidental.

@@ -36,6 +36,24 @@ def _analyzer() -> TextAnalyzerBuilder:
 # Bodies are indexed as written: stemming them doubles the time to build the index and ranks no better.
 PLAIN: TextAnalyzer = _analyzer().build()
 _STEMMED = _analyzer().filter(Filter.stemmer("english")).build()
+_ABBREVIATIONS = {
+    "app": "application",
+    "auth": "authentication",
+    "config": "configuration",
+    "db": "database",
+    "doc": "documentation",
+    "go": "golang",
+    "js": "javascript",
+    "k8s": "kubernetes",
+    "perf": "performance",
+    "postgres": "postgresql",
+    "pr": "prs",
+    "repo": "repository",
+    "spec": "specification",
+    "ts": "typescript",
+}
+_SAME_STEM = {_STEMMED.analyze(full)[0]: _STEMMED.analyze(short)[0] for short, full in _ABBREVIATIONS.items()}
+_PULL_REQUEST = re.compile(r"ull[ -][Rr]equests?")
 
 
 def segmented(text: str) -> str:
@@ -48,17 +66,23 @@ def segmented(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    return PLAIN.analyze(segmented(unicodedata.normalize("NFKC", text)))
+    return PLAIN.analyze(_prepared(text))
 
 
 def stems(text: str) -> list[str]:
     """One stem for each of `words(text)`."""
-    return _STEMMED.analyze(segmented(unicodedata.normalize("NFKC", text)))
+    # The stemmer leaves the plural of an abbreviation, such as PDFs, alone.
+    found = [stem.removesuffix("s") if len(stem) > 3 else stem for stem in _STEMMED.analyze(_prepared(text))]
+    return list(map(_SAME_STEM.get, found, found))
 
 
 def ideographs(text: str) -> set[str]:
     """The Han characters in `text`, each of which can be a word alone."""
     return set() if text.isascii() else {character for character in text if "\u3400" <= character <= "\u9fff"}
+
+
+def _prepared(text: str) -> str:
+    return segmented(_PULL_REQUEST.sub(r"\g<0> PR", unicodedata.normalize("NFKC", text)))
 
 
 @cache
