@@ -43,7 +43,10 @@ def answer(result: Any) -> Response:
 
 
 def failure(error: SkillvisorError) -> Response:
-    response = as_json({"error": error}, status_of(error))
+    return with_advice(as_json({"error": error}, status_of(error)), error)
+
+
+def with_advice(response: Response, error: SkillvisorError) -> Response:
     if isinstance(error, Unauthenticated):
         response.headers["WWW-Authenticate"] = "Bearer"
     elif isinstance(error, TooFrequent):

@@ -2,6 +2,8 @@
 
 import inspect
 import logging
+import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from starlette.concurrency import run_in_threadpool
@@ -10,52 +12,111 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from skillvisor.errors import SkillvisorError
-from skillvisor.server import access, answers, inputs
-from skillvisor.server.access import ANONYMOUS, Caller, ServerWorkspace, Unauthenticated
+from skillvisor.server import access, answers, credentials, inputs
+from skillvisor.server.access import ANONYMOUS, Caller, Unauthenticated
+from skillvisor.server.console.rendering import error_page
 from skillvisor.server.routing import Call, Route
+from skillvisor.server.workspace import ServerWorkspace
 
 if TYPE_CHECKING:
     from skillvisor.server.app import Server
 
+# A load balancer asks by address, and must get its answer however busy the anonymous are.
+_PROBES = ("/healthz", "/readyz")
 _log = logging.getLogger("skillvisor.server")
 
 
 class Endpoint:
     def __init__(self, server: "Server", route: Route) -> None:
-        self._server, self._route = server, route
+        self.server, self.route = server, route
+        self.limit = route.body_bytes or server.settings.body_bytes
         self._is_async = inspect.iscoroutinefunction(route.handler)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
+        started, route, request = time.perf_counter(), self.route, Request(scope, receive)
+        scope["declared"] = route
         try:
-            response = await self._respond(request)
-        except SkillvisorError as error:
-            response = answers.failure(error)
-        except Exception:
-            _log.exception("%s %s failed", self._route.method, self._route.path)
-            fix = "This is a bug; the server's output has the details."
-            response = answers.failure(SkillvisorError("internal_error", "The request failed.", fix))
+            if route.path not in _PROBES:
+                self.server.site.check_host(request)
+            inputs.check_declared_size(request, self.limit)
+            response = await self.respond(request)
+        except Exception as fault:
+            error = self._as_error(fault)
+            response = await run_in_threadpool(error_page, self.server, request, error) if route.is_page else None
+            response = response or answers.failure(error)
+        self.server.site.protect(response)
+        took = time.perf_counter() - started
+        self.server.metrics.requests.labels(route.method, route.path, response.status_code).observe(took)
         await response(scope, receive, send)
 
-    async def _respond(self, request: Request) -> Response:
-        body = await inputs.read_body(request, self._route.body_bytes or self._server.settings.body_bytes)
+    async def respond(self, request: Request) -> Response:
+        # Nobody gets to fill memory with a body before policy has let them in.
+        call = self._admit_anybody(request) if self.route.permission == "public" else None
+        call = call or await run_in_threadpool(self._admit, request)
+        call = call._replace(body=await inputs.read_body(request, self.limit))
         if self._is_async:
-            arguments = await run_in_threadpool(self._admit, request, body)
-            return answers.answer(await self._route.handler(*arguments))
-        return await run_in_threadpool(lambda: answers.answer(self._route.handler(*self._admit(request, body))))
+            return answers.answer(await self.handle(call))
+        return await run_in_threadpool(lambda: answers.answer(self.handle(call)))
 
-    def _admit(self, request: Request, body: bytes) -> tuple[Any, ...]:
-        server, route = self._server, self._route
-        caller = ANONYMOUS if route.permission == "public" else self._recognise(request)
-        workspace = ServerWorkspace(server.home, caller.name)
-        if caller is not ANONYMOUS:
-            server.rate.charge(caller.name, route.cost)
-            access.require(workspace.policy, caller, route.permission, route.method, route.path)
-        call = Call(server, request, body, caller, workspace)
-        return (call, inputs.parse(route, request, body)) if route.takes else (call,)
-
-    def _recognise(self, request: Request) -> Caller:
+    def recognise(self, request: Request) -> Caller:
+        server = self.server
         scheme, _, credential = request.headers.get("authorization", "").partition(" ")
-        if recognise := self._server.authenticators.get(scheme.lower()):
-            return recognise(self._server.home, credential.strip(), request)
-        raise Unauthenticated("unauthenticated", "You are not signed in.", "Send `Authorization: Bearer KEY`.")
+        try:
+            if authenticator := server.authenticators.get(scheme.lower()):
+                return authenticator(server.home, credential.strip(), request)
+            # A cookie is sent without its owner's say, so it changes nothing outside the console's own forms.
+            secret = server.site.cookie(request, credentials.SESSION)
+            if secret and (self.route.is_page or self.route.method == "GET"):
+                return credentials.recognise(server.home, credentials.SESSION, secret) or _nobody()
+            return _nobody()
+        except Unauthenticated:
+            server.anonymous_rate.charge(_address(request))
+            raise
+
+    def authorise(self, caller: Caller, workspace: ServerWorkspace) -> None:
+        route = self.route
+        self.server.rate.charge(caller.name, route.cost)
+        question = (workspace.policy, caller, route.permission, route.method, route.path)
+        if not access.is_allowed(*question):
+            decision = access.decide(*question)
+            with suppress(SkillvisorError):
+                workspace.record("access.denied", f"{route.method} {route.path}", decision_id=decision.id)
+            raise decision.refusal()
+
+    def handle(self, call: Call) -> Any:
+        route = self.route
+        if route.method != "GET":
+            self.server.site.check_origin(call.request)
+            if call.caller.browser:
+                self.server.site.check_form(call.request, call.body)
+        return route.handler(call, inputs.parse(route, call.request, call.body)) if route.takes else route.handler(call)
+
+    def _admit(self, request: Request) -> Call:
+        caller = request.scope["caller"] = self.recognise(request)
+        workspace = ServerWorkspace(self.server.home, caller.name)
+        self.authorise(caller, workspace)
+        return Call(self.server, request, b"", caller, workspace)
+
+    def _admit_anybody(self, request: Request) -> Call:
+        if self.route.path not in _PROBES:
+            self.server.anonymous_rate.charge(_address(request), self.route.cost)
+        return Call(self.server, request, b"", ANONYMOUS, ServerWorkspace(self.server.home, ANONYMOUS.name))
+
+    def _as_error(self, fault: Exception) -> SkillvisorError:
+        if isinstance(fault, SkillvisorError) and answers.status_of(fault) < 500:
+            return fault
+        # The cause may name the database or a file, and the caller may be anybody.
+        is_known = isinstance(fault, SkillvisorError)
+        _log.error("%s %s: %s", self.route.method, self.route.path, fault, exc_info=None if is_known else fault)
+        code = fault.code if isinstance(fault, SkillvisorError) else "internal_error"
+        fix = "Try again. If it lasts, the server's output tells its administrator why."
+        return SkillvisorError(code, "The server could not do this.", fix)
+
+
+def _nobody() -> Caller:
+    fix = "Send `Authorization: Bearer KEY`; the console's Account page makes keys."
+    raise Unauthenticated("unauthenticated", "You are not signed in.", fix)
+
+
+def _address(request: Request) -> str:
+    return request.client.host if request.client else ""

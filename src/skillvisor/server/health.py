@@ -1,8 +1,15 @@
-"""Whether this replica is alive, and whether it can serve. Anybody may ask, so the answers hold no details."""
+"""Health and metrics. Anybody may ask for health, so those answers hold no details."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.responses import Response
+
+from skillvisor.errors import SkillvisorError
+from skillvisor.server import access, answers
+from skillvisor.server.access import Caller
 from skillvisor.server.routing import Call, Router
+from skillvisor.state import keyring
 
 router = Router()
 
@@ -15,3 +22,22 @@ class Health(NamedTuple):
 async def alive(call: Call) -> Health:
     """The process answers."""
     return Health("ok")
+
+
+@router.get("/readyz", "public")
+def ready(call: Call) -> Health | Response:
+    """This replica can serve: it reaches the database, has its key, and its policy can be evaluated. Otherwise 503."""
+    try:
+        keyring.identity(call.home)
+        probe = access.decide(call.workspace.policy, Caller("node:probe", "node"), "sync", "GET", "/readyz")
+        # A broken policy denies without naming a rule.
+        is_ready = bool(probe.policies) and not call.server.stopping.is_set()
+    except SkillvisorError:
+        is_ready = False
+    return Health("ok") if is_ready else answers.as_json(Health("unavailable"), 503)
+
+
+@router.get("/metrics", "read")
+def metrics(call: Call) -> Annotated[Response, "text/plain"]:
+    """Metrics in the Prometheus text format."""
+    return Response(generate_latest(call.server.metrics.registry), media_type=CONTENT_TYPE_LATEST)

@@ -12,13 +12,18 @@ from skillvisor.server.routing import Route
 
 # PostgreSQL cannot store a NUL.
 Text = Annotated[str, msgspec.Meta(max_length=2000, pattern=r"^[^\x00]*$")]
+Texts = Annotated[list[Text], msgspec.Meta(max_length=200)]
+FORM = "application/x-www-form-urlencoded"
 _BODY_SECONDS = 120
+
+
+def check_declared_size(request: Request, limit: int) -> None:
+    _check_size(int(request.headers.get("content-length") or 0), limit)
 
 
 async def read_body(request: Request, limit: int) -> bytes:
     if request.method in ("GET", "HEAD"):
         return b""
-    _check_size(int(request.headers.get("content-length") or 0), limit)
     body = bytearray()
     try:
         async with asyncio.timeout(_BODY_SECONDS):
@@ -34,18 +39,22 @@ def form_of(body: bytes) -> list[tuple[str, str]]:
     return parse_qsl(body.decode(errors="replace"), keep_blank_values=True)
 
 
+def is_in_query(route: Route) -> bool:
+    return route.method in ("GET", "DELETE") or route.accepts not in ("", FORM)
+
+
 def parse(route: Route, request: Request, body: bytes) -> Any:
     """The handler's `given`."""
     try:
-        if route.method in ("GET", "DELETE"):
+        if is_in_query(route):
             fields = _by_name(route.takes, request.query_params.multi_items())
-        elif route.is_page:
+        elif route.is_page or route.accepts:
             fields = _by_name(route.takes, form_of(body))
         elif request.path_params:
             fields = msgspec.json.decode(body or b"{}", type=dict[str, Any])
         else:
             return msgspec.json.decode(body or b"{}", type=route.takes)
-        is_text = route.is_page or route.method in ("GET", "DELETE")
+        is_text = route.is_page or route.accepts or is_in_query(route)
         return msgspec.convert(fields | request.path_params, route.takes, strict=not is_text)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise UsageError("usage", f"The request cannot be used: {error}.", "/openapi.json describes it.") from None

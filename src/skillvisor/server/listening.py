@@ -1,17 +1,31 @@
-"""Binding the port and running a replica on it."""
+"""Binding the port and running a replica on it, with TLS if it has a certificate."""
 
+import logging
+import signal
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import uvicorn
 
 from skillvisor.errors import SkillvisorError
 from skillvisor.server.app import Server
 from skillvisor.server.settings import ServerSettings
+from skillvisor.state.home import Home
 
 _DRAIN_SECONDS = 5
+# Longer than the minute for which load balancers commonly keep an idle connection.
+_KEEP_ALIVE_SECONDS = 75
 
 
-def bind(settings: ServerSettings) -> socket.socket:
+@contextmanager
+def prepare(home: Home, settings: ServerSettings) -> Iterator["Listener"]:
+    """Take the port and read the certificate, so that a start that is going to fail has changed nothing."""
+    with _bind(settings) as listening:
+        yield Listener(Server(home, settings._replace(port=listening.getsockname()[1])), listening)
+
+
+def _bind(settings: ServerSettings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         return socket.create_server((settings.host, settings.port), family=family, backlog=4096)
@@ -21,21 +35,39 @@ def bind(settings: ServerSettings) -> socket.socket:
 
 
 class Listener(uvicorn.Server):
-    def __init__(self, server: Server) -> None:
-        self._server = server
-        super().__init__(
-            uvicorn.Config(
-                server,
-                lifespan="on",
-                ws="none",
-                log_level="warning",
-                access_log=False,
-                server_header=False,
-                timeout_keep_alive=75,
-                timeout_graceful_shutdown=_DRAIN_SECONDS,
-            )
+    def __init__(self, server: Server, listening: socket.socket) -> None:
+        self.server, self.socket, settings = server, listening, server.settings
+        config = uvicorn.Config(
+            server,
+            lifespan="on",
+            ws="none",
+            log_level="warning",
+            # An address can hold a search query or a one-time link.
+            access_log=False,
+            server_header=False,
+            proxy_headers=bool(settings.proxies),
+            forwarded_allow_ips=list(settings.proxies),
+            ssl_certfile=settings.tls_certificate or None,
+            ssl_keyfile=settings.tls_key or None,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
         )
+        try:
+            config.load()
+        except OSError as error:
+            message = f"{settings.tls_certificate} and {settings.tls_key} cannot be used for TLS: {error}."
+            fix = "Give the certificate chain and its unencrypted key, both in PEM, readable by this user."
+            raise SkillvisorError("bad_config", message, fix) from None
+        super().__init__(config)
+
+    def run_until_stopped(self) -> None:
+        """SIGTERM and Ctrl-C both let running requests finish, and are an ordinary way to end."""
+        logging.basicConfig(format="%(levelname)s: %(message)s")
+        # Once it has drained, uvicorn raises the signal again.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            self.run([self.socket])
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._server.stopping.set()
+        self.server.stopping.set()
         await super().shutdown(sockets)

@@ -16,10 +16,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_type_hints
 from starlette.requests import Request
 
 from skillvisor.delivery.workspace import Workspace
+from skillvisor.server import access
 from skillvisor.server.access import Caller, Permission
 from skillvisor.state.home import Home
 
 if TYPE_CHECKING:
+    from skillvisor.runtime.decisions import Batch
     from skillvisor.server.app import Server
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -36,10 +38,16 @@ class Call(NamedTuple):
     body: bytes
     caller: Caller
     workspace: Workspace
+    batch: "Batch | None" = None
 
     @property
     def home(self) -> Home:
         return self.server.home
+
+    def may(self, permission: Permission) -> bool:
+        """For a route that shows more to some callers than to others."""
+        route = self.request.scope["declared"]
+        return access.is_allowed(self.workspace.policy, self.caller, permission, route.method, route.path)
 
 
 class Route(NamedTuple):
@@ -55,6 +63,13 @@ class Route(NamedTuple):
     cost: int = 1
     # The largest body, where that is not `server.body_bytes`.
     body_bytes: int = 0
+    # The type of a body that is a form, or that the handler reads itself; `given` then comes from the query.
+    accepts: str = ""
+    # Requests that arrive together share one transaction, which the handler finds in `call.batch`.
+    batched: bool = False
+    # A page's entry in the console's navigation, and the number beside it.
+    menu: str = ""
+    badge: Callable[[Call], int] | None = None
 
 
 class Router:
@@ -66,7 +81,7 @@ class Router:
 
     def route(self, method: str, path: str, permission: Permission, **options: Any) -> Callable[[Handler], Handler]:
         def declare(handler: Handler) -> Handler:
-            hints = get_type_hints(handler)
+            hints = get_type_hints(handler, include_extras=True)
             takes, returns = hints.get("given"), hints["return"]
             self.routes.append(Route(method, path, permission, handler, takes, returns, self._is_page, **options))
             return handler

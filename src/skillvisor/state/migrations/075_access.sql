@@ -1,8 +1,7 @@
--- roles: those that an administrator granted, separated by spaces.
-CREATE TABLE people (name TEXT PRIMARY KEY, roles TEXT NOT NULL, last_sign_in TEXT NOT NULL);
+-- Both hold roles, separated by spaces. granted: by an administrator. from_groups: by the provider, at the last sign-in.
+CREATE TABLE people (name TEXT PRIMARY KEY, granted TEXT NOT NULL, from_groups TEXT NOT NULL, last_sign_in TEXT NOT NULL);
 
--- Sessions, one-time links and API keys, under the SHA-256 of their secret.
--- roles: for a session, those that the person's groups gave at sign-in; for a key, the most that it may use.
+-- Sessions, one-time links and API keys, under the SHA-256 of their secret. roles: the most that it may use.
 CREATE TABLE credentials (
     hash TEXT PRIMARY KEY,
     kind TEXT NOT NULL,

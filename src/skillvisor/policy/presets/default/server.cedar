@@ -3,17 +3,17 @@
 @id("signed-in-callers")
 permit (principal is Caller, action, resource);
 
-@id("account-for-people")
-@reason("Only a person has an account.")
-@fix("Sign in as yourself.")
+@id("account-needs-a-browser")
+@reason("An API key cannot manage keys.")
+@fix("Sign in to the console.")
 forbid (principal is Caller, action == Action::"server.account", resource)
-unless { principal.kind == "person" };
+unless { principal.kind == "person" && principal.browser };
 
 @id("read-needs-a-role")
 @reason("You have no role on this registry.")
 @fix("Ask an administrator for the reader role.")
-forbid (principal is Caller, action == Action::"server.read", resource)
-unless { principal.kind == "node" || principal.roles.containsAny(["reader", "submitter", "approver", "administrator"]) };
+forbid (principal is Caller, action in [Action::"server.read", Action::"server.start"], resource)
+unless { principal.kind == "node" || !principal.roles.isEmpty() };
 
 @id("review-needs-more-than-reader")
 @reason("A reader sees only what was approved.")
@@ -55,7 +55,7 @@ unless { principal.kind == "person" && principal.roles.contains("administrator")
 @reason("You have no role on this registry.")
 @fix("Ask an administrator for the reader role.")
 forbid (principal is Caller, action == Action::"server.decide", resource)
-unless { principal.kind == "node" || principal.roles.containsAny(["reader", "submitter", "approver", "administrator"]) };
+unless { ["node", "agent"].contains(principal.kind) || !principal.roles.isEmpty() };
 
 @id("sync-for-nodes")
 @reason("Only an enrolled node may do this.")

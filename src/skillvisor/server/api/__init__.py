@@ -1,0 +1,1 @@
+"""The JSON API. The console calls the same handlers."""

@@ -1,0 +1,141 @@
+"""The approved skills as other clients expect them: a hub, and a site with a `.well-known` index.
+
+Neither format carries signatures or revocations, and neither ever points upstream, where the bytes may have changed.
+"""
+
+import io
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import msgspec
+from starlette.responses import Response
+
+from skillvisor.delivery.clearance import Cleared, clear
+from skillvisor.delivery.load import deliver
+from skillvisor.errors import Refusal, SkillvisorError, UsageError
+from skillvisor.registry import catalogue, store
+from skillvisor.registry.catalogue import Version
+from skillvisor.server.inputs import Text
+from skillvisor.server.routing import Call, Router
+from skillvisor.skill.digest import SKILL_FILE, hash_bytes
+from skillvisor.sources.wellknown import SCHEMA
+from skillvisor.state.home import Home
+from skillvisor.trust.channels import APPROVED
+
+router = Router()
+_SITE = "/.well-known/agent-skills"
+_LONGEST_DESCRIPTION = 1024
+
+
+class HubName(msgspec.Struct):
+    owner: Text
+    name: Text
+
+
+class ArchiveName(msgspec.Struct):
+    sha256: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
+
+
+@router.get(f"{_SITE}/index.json", "read", cost=250)
+def index(call: Call) -> dict[str, Any]:
+    """Every skill that the caller may load. Where two share a name, both get a suffix."""
+    approved = [one for one in catalogue.below(call.home) if one.standing == APPROVED]
+    # Stopped skills count here too, so that a name does not pass to a namesake when its holder is revoked.
+    uses = Counter(_slug(version.name) for version in approved)
+    skills = [
+        {
+            "name": _slug(one.version.name) if uses[_slug(one.version.name)] == 1 else _suffixed(one.version),
+            "type": "archive",
+            "description": one.version.description[:_LONGEST_DESCRIPTION] or one.version.name,
+            "url": f"{_SITE}/archives/{(sha256 := _archive_hash(call.home, one))}.zip",
+            "digest": f"sha256:{sha256}",
+        }
+        for one in _loadable(call, approved)
+    ]
+    return {"$schema": SCHEMA, "skills": skills}
+
+
+@router.get(_SITE + "/archives/{sha256}.zip", "read", cost=5)
+def archive(call: Call, given: ArchiveName) -> Annotated[Response, "application/zip"]:
+    """One approved skill. It is checked and logged as any load is."""
+    rows = call.home.db.query("SELECT key, digest FROM archives WHERE sha256 = ?", given.sha256)
+    versions = [version for key, digest in rows if (version := catalogue.get(call.home, key, digest))]
+    for cleared in _loadable(call, versions):
+        if hash_bytes(content := _zip(call.home, cleared)) == given.sha256:
+            deliver(call.workspace, cleared)
+            return Response(content, media_type="application/zip")
+    raise SkillvisorError("not_found", "No skill that you may load has this archive.", "Read the index again.")
+
+
+@router.get("/resolve/hub:{owner}/{name}", "read", cost=5)
+def resolve(call: Call, given: HubName) -> dict[str, Any]:
+    """A hub's answer for `hub:<publisher>/<name>`: the `content` of a lone SKILL.md, or else an `archive_url`."""
+    owner, name = given.owner.lower(), given.name.lower()
+    named = [*catalogue.named(call.home, name), *catalogue.named(call.home, name.rpartition("-")[0])]
+    meant = {
+        one.key: one
+        for one in named
+        if one.standing == APPROVED and _owner(one) == owner and name in (one.name.lower(), _suffixed(one))
+    }
+    if len(meant) > 1:
+        choices = ", ".join(f"hub:{owner}/{_suffixed(one)} ({one.id})" for one in meant.values())
+        raise UsageError("ambiguous", f"{len(meant)} skills of {owner} are called {name!r}.", f"Name one: {choices}.")
+    for cleared in _loadable(call, list(meant.values())):
+        # The protocol has room for SKILL.md alone.
+        if list(store.manifest(call.home, cleared.approval.digest)) == [SKILL_FILE]:
+            return {"entry": {"visibility": "private", "content": deliver(call.workspace, cleared).body}}
+        sha256 = _archive_hash(call.home, cleared)
+        entry = {"archive_url": f"{_SITE}/archives/{sha256}.zip", "archive_digest": f"sha256:{sha256}"}
+        return {"entry": {"visibility": "private", **entry}}
+    raise SkillvisorError("not_found", f"No skill that you may load is hub:{owner}/{name}.", "Search the console.")
+
+
+def hub_id(version: Version) -> str:
+    return f"hub:{_owner(version)}/{version.name.lower()}"
+
+
+def _loadable(call: Call, versions: list[Version]) -> Iterator[Cleared]:
+    for version in versions:
+        try:
+            yield clear(call.workspace, version.id, version.digest)
+        except Refusal:
+            continue
+
+
+def _owner(version: Version) -> str:
+    return version.publisher.removeprefix("_hub.").lower()
+
+
+def _slug(name: str) -> str:
+    """The discovery format allows 64 lower-case letters, digits and single hyphens; 9 are kept for a suffix."""
+    return re.sub("[^a-z0-9]+", "-", name.lower())[:55].strip("-") or "skill"
+
+
+def _suffixed(version: Version) -> str:
+    return f"{_slug(version.name)}-{hash_bytes(version.key.encode())[:8]}"
+
+
+def _archive_hash(home: Home, cleared: Cleared) -> str:
+    row = (cleared.version.key, cleared.approval.digest, "\n".join(cleared.approval.executables))
+    sha256: str | None = home.db.value(
+        "SELECT sha256 FROM archives WHERE key = ? AND digest = ? AND executables = ?", *row
+    )
+    if sha256 is None:
+        sha256 = hash_bytes(_zip(home, cleared))
+        home.db.query("INSERT INTO archives VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", *row, sha256)
+    return sha256
+
+
+def _zip(home: Home, cleared: Cleared) -> bytes:
+    """Undated and uncompressed, so that every replica makes the same bytes whatever its zlib."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as target:
+        for path, content in sorted(store.read_files(home, cleared.approval.digest).items()):
+            entry = zipfile.ZipInfo(path)
+            entry.create_system = 3
+            entry.external_attr = (0o100755 if path in cleared.approval.executables else 0o100644) << 16
+            target.writestr(entry, content)
+    return buffer.getvalue()
