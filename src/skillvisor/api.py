@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from skillvisor.delivery.update import Updates
     from skillvisor.delivery.verify import Verification
     from skillvisor.runtime.confinement import Ran
+    from skillvisor.runtime.contract import OutputContract
+    from skillvisor.runtime.handoff import Received
+    from skillvisor.runtime.models import Model
+    from skillvisor.runtime.workloads import Task
 
 Ref = str | os.PathLike[str]
 Result = TypeVar("Result", "Added", Loaded)
@@ -56,6 +60,19 @@ class Skillvisor:
 
         with self._call() as workspace:
             return search(workspace, text, limit, candidates)
+
+    def execute_with_skill(
+        self, task: "str | Task | Received", skill: Ref | Sequence[Ref], model: "Model", **options: Any
+    ) -> "OutputContract":
+        """Have a model do a task under policy. `options` are those of `runtime.loop.execute_with_skill`."""
+        from skillvisor.runtime.loop import execute_with_skill
+
+        with self._call() as workspace:
+            return execute_with_skill(workspace, task, _texts([skill]), model, **options)
+
+    def workspace(self) -> Workspace:
+        """For the functions of `skillvisor.runtime`, such as handoffs, approvals and the token verifier."""
+        return Workspace(self.home, self._cwd)
 
     def run_script(self, ref: Ref, script: str, args: Sequence[str] = (), session: str = "") -> "Ran":
         """Run one of a skill's admitted scripts in the sandbox."""

@@ -1,5 +1,6 @@
 """What can go wrong, in the three families that the exit status tells apart."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 
@@ -8,8 +9,10 @@ class SkillvisorError(Exception):
 
     exit_status = 1
 
-    def __init__(self, code: str, message: str, fix: str) -> None:
+    def __init__(self, code: str, message: str, fix: str, facts: Mapping[str, Any] | None = None) -> None:
         super().__init__(code, message, fix)
+        # What the log keeps of this error. The message stays out, since it may quote a prompt or a skill.
+        self.facts = {**(facts or {}), "code": code}
         self.code = code
         self.message = message
         self.fix = fix
@@ -27,7 +30,7 @@ class SkillvisorError(Exception):
         from shlex import quote
 
         message = self.message if subject in self.message else f"{subject}: {self.message}"
-        return type(self)(self.code, message, self.fix.replace(" REF", f" {quote(ref or subject)}"))
+        return type(self)(self.code, message, self.fix.replace(" REF", f" {quote(ref or subject)}"), self.facts)
 
     def as_json(self) -> dict[str, Any]:
         return {"code": self.code, "message": self.message, "fix": self.fix}

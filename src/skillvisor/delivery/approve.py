@@ -70,7 +70,7 @@ def decide(
                     batch.append(_admit(workspace, review, consent, standing[id(review)], events))
                 except Refusal as refusal:
                     failed.append(about(workspace, version.id, refusal))
-                    events.append(workspace.event("skill.failed", version.id, version.digest, code=refusal.code))
+                    events.append(workspace.event("skill.failed", version.id, version.digest, **refusal.facts))
             append(workspace.home, *events)
         for version, signed in batch:
             store.repair(workspace.home, version.digest, signed.approval.executables)

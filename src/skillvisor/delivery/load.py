@@ -114,7 +114,7 @@ def refuse(workspace: Workspace, text: str, trace: Trace, error: SkillvisorError
         # What did not resolve may be any text from a prompt, so it stays out of the log.
         subject = trace.id or (text if error.code == "not_approved" and not workspace.from_model else "")
         try:
-            workspace.record("skill.failed", subject, trace.digest, code=error.code, session=session)
+            workspace.record("skill.failed", subject, trace.digest, session=session, **error.facts)
         except SkillvisorError as unlogged:
             error = type(error)(error.code, f"{error.message} {unlogged.message}", error.fix)
     return error

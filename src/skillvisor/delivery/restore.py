@@ -54,7 +54,7 @@ def locked_skills(workspace: Workspace, project: Project, failed: list[Failure])
             locked[ids.key_of(skill_id)] = Locked(skill_id, signed)
         except SkillvisorError as error:
             failed.append(about(workspace, skill_id, error))
-            workspace.record("skill.failed", skill_id, digest, code=error.code)
+            workspace.record("skill.failed", skill_id, digest, **error.facts)
     return list(locked.values())
 
 
@@ -81,7 +81,7 @@ def restore(
             except Refusal as refusal:
                 result.failed.append(about(workspace, review.version.id, refusal))
                 events.append(
-                    workspace.event("skill.failed", review.version.id, review.version.digest, code=refusal.code)
+                    workspace.event("skill.failed", review.version.id, review.version.digest, **refusal.facts)
                 )
         append(workspace.home, *events)
         refused = {ids.key_of(failure.id) for failure in result.failed}

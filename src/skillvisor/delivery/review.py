@@ -142,7 +142,7 @@ def _keep(workspace: Workspace, batch: list[tuple[Intake, Report]], failed: list
                 check_not_stopped(workspace, described)
             except Refusal as refusal:
                 failed.append(about(workspace, described.id, refusal))
-                events.append(workspace.event("skill.failed", described.id, described.digest, code=refusal.code))
+                events.append(workspace.event("skill.failed", described.id, described.digest, **refusal.facts))
                 continue
             earlier, bundle = earlier_version(workspace, described), intake.fetched.bundle
             version = catalogue.submit(home, _with_provenance(home, described, intake.fetched), _encode(report))

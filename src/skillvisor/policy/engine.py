@@ -45,8 +45,9 @@ class Decision(NamedTuple):
     reason: str = ""
     fix: str = ""
 
-    def refusal(self) -> Refusal:
-        return Refusal("denied", f"{self.reason} (decision {self.id})", self.fix)
+    def refusal(self, **facts: str) -> Refusal:
+        logged = {"decision_id": self.id, "policies": self.policies, "reason": self.reason, **facts}
+        return Refusal("denied", f"{self.reason} (decision {self.id})", self.fix, logged)
 
 
 class Policy(NamedTuple):
@@ -86,7 +87,7 @@ class Policy(NamedTuple):
     def require(self, request: Request) -> Decision:
         decision = self.decide(request)
         if not decision.allowed:
-            raise decision.refusal()
+            raise decision.refusal(action=request.action)
         return decision
 
     def shipped(self, area: str) -> tuple[PolicyFile, ...]:

@@ -64,6 +64,11 @@ def set_aside(withheld: Iterable[Withheld], folder: str) -> bool:
     return bool(kept)
 
 
+def forbids(spec: Spec, path: str) -> str:
+    """Why no grant lets `path` be written, or nothing."""
+    return _forbidden(os.path.join(spec.project, path), spec.project, _off_limits(spec))
+
+
 def _off_limits(spec: Spec) -> list[str]:
     """What no name gives away: Skillvisor's own folders, and where the project's protected names link to."""
     places = [spec.state, *spec.hidden]
