@@ -1,4 +1,4 @@
-"""The MCP skills extension (SEP-2640). A URI is `skill://<digest in hex>/<name>/<file>`, so it never changes meaning."""
+"""The MCP skills extension (SEP-2640). A URI, `skill://<digest in hex>/<name>/<file>`, never changes meaning."""
 
 import base64
 from collections.abc import Callable

@@ -1,0 +1,1 @@
+"""Connecting an agent to the MCP server and the hooks, and proving that it is connected."""

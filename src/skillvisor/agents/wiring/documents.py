@@ -1,0 +1,162 @@
+"""One configuration file of an agent, in JSON or TOML, and our entries in it."""
+
+import os
+import tomllib
+from collections.abc import Sequence
+from typing import Any
+
+import tomlkit
+
+from skillvisor.agents.wiring import jsonc
+from skillvisor.agents.wiring.entries import Entry, is_our_hook
+from skillvisor.errors import SkillvisorError
+
+_BOM = "\ufeff"
+_FIX = "Nothing was changed. Correct the file, and run the command again."
+
+
+class Document:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.original: bytes | None = None
+        # Whether `add` found one of our entries there already.
+        self.had_ours = False
+        if os.path.exists(path):
+            with open(path, "rb") as file:
+                self.original = file.read()
+        try:
+            self._text = (self.original or b"").decode()
+        except UnicodeDecodeError:
+            raise SkillvisorError("bad_file", f"{path} is not UTF-8.", "Save it as UTF-8.") from None
+        self._is_toml = path.endswith(".toml")
+        if not self._is_toml and jsonc.is_empty(self._text):
+            self._text += "\n" * bool(self._text.strip(f"{_BOM} \t\r\n")) + "{}\n"
+        self._update(self._text)
+        self._at(())
+
+    @property
+    def content(self) -> bytes:
+        return self._text.encode()
+
+    def get(self, *keys: str) -> Any:
+        return self._at(keys)
+
+    def has(self, entry: Entry) -> bool:
+        """Whether it is there in some form."""
+        return bool(self._hooks(entry)) if entry.is_hook else self._at(entry.keys) is not None
+
+    def is_current(self, entry: Entry) -> bool:
+        """The user may have added settings of their own to it."""
+        found = self._at(entry.keys)
+        if not entry.is_hook:
+            return _includes(found, entry.value)
+        places = self._hooks(entry)
+        item = found[places[0][len(entry.keys)]] if len(places) == 1 else {}
+        return _includes(item, entry.value) and item.get("matcher", "") in (entry.value.get("matcher", ""), "*")
+
+    def add(self, entry: Entry) -> None:
+        self.had_ours |= self.has(entry)
+        if self.is_current(entry):
+            return
+        if entry.is_hook:
+            self._remove_hooks(entry)
+            if ".cursor" in self.path.split(os.sep) and self._at(("version",)) is None:
+                self._put(("version",), 1)
+            self._put((*entry.keys, len(self._at(entry.keys) or ())), entry.value)
+            return
+        for name, value in entry.value.items():
+            found = self._at((*entry.keys, name))
+            if not _includes(found, value):
+                self._put((*entry.keys, name), found | value if isinstance(found, dict) else value)
+
+    def remove(self, entry: Entry) -> None:
+        if not self.has(entry):
+            return
+        if entry.is_hook:
+            self._remove_hooks(entry)
+        else:
+            self._delete(entry.keys)
+        for keys in (entry.keys, entry.keys[:1]):
+            if self._at(keys) in ([], {}):
+                self._delete(keys)
+
+    def _hooks(self, entry: Entry) -> list[tuple[str | int, ...]]:
+        """Where our hooks are. A group goes as a whole unless it also holds somebody else's."""
+        items = self._at(entry.keys)
+        if not isinstance(items, list | None):
+            raise self._unexpected(entry.keys, "a list")
+        places: list[tuple[str | int, ...]] = []
+        for index, item in enumerate(items or ()):
+            handlers = item.get("hooks") if isinstance(item, dict) else None
+            ours = [
+                number for number, one in enumerate(handlers if isinstance(handlers, list) else ()) if is_our_hook(one)
+            ]
+            if is_our_hook(item) or (handlers and len(ours) == len(handlers)):
+                places.append((*entry.keys, index))
+            else:
+                places += [(*entry.keys, index, "hooks", number) for number in ours]
+        return places
+
+    def _remove_hooks(self, entry: Entry) -> None:
+        for keys in reversed(self._hooks(entry)):
+            self._delete(keys)
+
+    def _at(self, keys: Sequence[str]) -> Any:
+        value = self._data
+        for depth in range(len(keys) or 1):
+            if not isinstance(value, dict):
+                raise self._unexpected(keys[:depth], "a table of named values")
+            if keys and keys[depth] not in value:
+                return None
+            value = value[keys[depth]] if keys else value
+        if value is None:
+            raise self._unexpected(keys, "anything but null")
+        return value
+
+    def _put(self, keys: Sequence[Any], value: Any) -> None:
+        if not self._is_toml:
+            self._update(jsonc.put(self._text, keys, value))
+            return
+        table: Any = (document := tomlkit.parse(self._text.removeprefix(_BOM)))
+        depth = 0
+        while depth < len(keys) - 1 and keys[depth] in table:
+            table, depth = table[keys[depth]], depth + 1
+        for key in reversed(keys[depth + 1 :]):
+            value = {key: value}
+        table[keys[depth]] = value
+        self._save(document)
+
+    def _delete(self, keys: Sequence[Any]) -> None:
+        if not self._is_toml:
+            self._update(jsonc.delete(self._text, keys))
+            return
+        table: Any = (document := tomlkit.parse(self._text.removeprefix(_BOM)))
+        for key in keys[:-1]:
+            table = table[key]
+        del table[keys[-1]]
+        self._save(document)
+
+    def _save(self, document: tomlkit.TOMLDocument) -> None:
+        text = tomlkit.dumps(document)
+        if "\r\n" in self._text:
+            text = text.replace("\r\n", "\n").replace("\n", "\r\n")
+        self._update(_BOM * self._text.startswith(_BOM) + text)
+
+    def _update(self, text: str) -> None:
+        """Parsed after every edit too, so that a file that we broke is never written."""
+        try:
+            self._data = tomllib.loads(text.removeprefix(_BOM)) if self._is_toml else jsonc.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise SkillvisorError("bad_file", f"{self.path} cannot be parsed: {error}.", _FIX) from None
+        self._text = text
+
+    def _unexpected(self, keys: Sequence[str], wanted: str) -> SkillvisorError:
+        return SkillvisorError("bad_file", f"In {self.path}, {'.'.join(keys) or 'the whole'} should be {wanted}.", _FIX)
+
+
+def _includes(found: Any, wanted: Any) -> bool:
+    if isinstance(wanted, dict):
+        return isinstance(found, dict) and all(_includes(found.get(name), value) for name, value in wanted.items())
+    if isinstance(wanted, list):
+        return isinstance(found, list) and len(found) == len(wanted) and all(map(_includes, found, wanted))
+    return bool(found == wanted)

@@ -1,0 +1,1 @@
+"""From a shell command line to what it would do."""

@@ -1,0 +1,128 @@
+"""Which of Skillvisor's own commands an agent may run. One that is not listed here is the user's."""
+
+import os
+import re
+from collections.abc import Sequence
+from functools import cache
+
+from skillvisor.agents.guard.action import Action, Load
+from skillvisor.hooks.shell.script import HOLE
+from skillvisor.skill.reference import strip_options
+
+# Each command, with the options that it may have. The first group changes nothing and stays offline.
+_READING = {
+    "load": "--untrusted --session",
+    "search": "--limit",
+    "list": "--global -g --all",
+    "why": "--global -g",
+    "prompt": "--spec",
+    "impact": "",
+    "log": "--type --since --limit -n --digest",
+    "verify": "",
+    "policy show": "",
+    "policy schema": "",
+    "policy check": "",
+    "policy test": "",
+}
+_ALLOWED = _READING | {
+    "scan": "--sarif --fail-on --verbose -v",
+    "inventory": "--csv",
+    "doctor": "",
+    "restore": "",
+    "run": "--script --session --no-packages",
+    "artifact propose": "",
+}
+_VALUED = ("--session", "--script", "--limit", "-n", "--type", "--since", "--digest", "--fail-on")
+# With one of these set, a command would use another home or other code than the hook does.
+REDIRECTING = ("SKILLVISOR_", "HOME", "XDG_DATA_HOME", "LOCALAPPDATA", "PYTHONPATH", "GIT_CONFIG")
+
+
+def account(action: Action, arguments: Sequence[str], cwd: str, session: str) -> None:
+    """Add `skillvisor ARGUMENTS` to the action."""
+    own, command = _split(arguments, "--")
+    own = [text for text in own if text != "--json"]
+    if not own or _asks_for_help(own, command):
+        return
+    name = next((name for name in (" ".join(own[:2]), own[0]) if name in _ALLOWED), None)
+    if name is None:
+        action.authority.append(f"skillvisor {own[0] if own[0] in commands() else '(another command)'}")
+        return
+    operands, options = _parse(own[name.count(" ") + 1 :])
+    action.programs.append(f"skillvisor {name}")
+    if extra := options.keys() - _ALLOWED[name].split():
+        action.authority.append(f"skillvisor {name} {min(extra)[:40]}")
+    elif name in ("load", "run", "restore") and any(HOLE in text for text in own + command * (name == "load")):
+        action.authority.append(f"skillvisor {name}, with an argument that is not spelled out")
+    elif name == "load":
+        _load(action, operands + command, "--untrusted" in options, cwd)
+    elif name == "run":
+        _run(action, operands + command, options, cwd, session)
+    elif name not in _READING:
+        action.effects.append(f"skillvisor {name}")
+
+
+def is_invocation(text: str, following: str) -> bool:
+    """Whether two arguments of some other program read as one of our commands."""
+    return os.path.basename(text).lower() == "skillvisor" and (following in commands() or following in ("--json", HOLE))
+
+
+def is_named_in(text: str) -> bool:
+    """As a word of its own or the end of a path, which a folder on the way to a file is not."""
+    return "skillvisor" in (text := text.lower()) and bool(re.search(r"(?<![\w.-])skillvisor(?![\w/-])", text))
+
+
+def is_used_in(code: str) -> bool:
+    """Whether code in any language imports the package or seems to run a command of it."""
+    if "skillvisor" not in code.lower():
+        return False
+    imports = r"(?:import|from|run_module|import_module|__import__)\W+(?:[\w.]+\s*,\s*)*skillvisor\b"
+    found = re.findall(r"skillvisor[\s'\",\\\]\[+]+(?:--json\W+)?([a-z]+)", code.lower())
+    return bool(re.search(imports, code)) or any(name in commands() for name in found)
+
+
+@cache
+def commands() -> frozenset[str]:
+    """Read from the folder, so that a new command is known at once."""
+    folder = os.path.join(os.path.dirname(__file__), "..", "..", "cli", "commands")
+    return frozenset(name.removesuffix(".py") for name in os.listdir(folder) if not name.startswith("_"))
+
+
+def _load(action: Action, refs: list[str], untrusted: bool, cwd: str) -> None:
+    for ref in refs:
+        suffixes = strip_options(ref)[1]
+        if suffixes.save or suffixes.install:
+            action.authority.append("skillvisor load with :save or :install")
+        action.loads.append(Load(ref, cwd, untrusted, from_model=False))
+
+
+def _run(action: Action, words: list[str], options: dict[str, str], cwd: str, session: str) -> None:
+    action.loads += [Load(ref, cwd, from_model=False) for ref in words[:1]]
+    if "--script" not in options:
+        action.confined += words[1:2]
+    # Told the session, the sandbox itself keeps it read-only and offline where it has to be.
+    if not session or options.get("--session") != session:
+        action.effects.append("skillvisor run without this session's --session")
+
+
+def _asks_for_help(own: list[str], command: list[str]) -> bool:
+    is_bare = not command and not any(text.startswith("-") or HOLE in text for text in own[:-1])
+    return is_bare and (own[-1] in ("--help", "-h") or own == ["--version"])
+
+
+def _split(arguments: Sequence[str], marker: str) -> tuple[list[str], list[str]]:
+    index = arguments.index(marker) if marker in arguments else len(arguments)
+    return list(arguments[:index]), list(arguments[index + 1 :])
+
+
+def _parse(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    operands, options = [], {}
+    remaining = iter(arguments)
+    for text in remaining:
+        if not text.startswith("-"):
+            operands.append(text)
+            continue
+        option, has_value, value = text.partition("=")
+        # A value that is missing was `--` or `--json`, and the rest of the line would then be read otherwise.
+        value = next(remaining, HOLE) if option in _VALUED and not has_value else value
+        options[option if value != HOLE else f"{option} without a value"] = value
+    return operands, options
