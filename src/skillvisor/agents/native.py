@@ -41,6 +41,10 @@ def enabled(home: Home) -> list[str]:
     return [agent for (agent,) in home.db.query("SELECT DISTINCT agent FROM native_agents ORDER BY 1")]
 
 
+def is_set_up(home: Home, agent: str) -> bool:
+    return bool(home.db.query("SELECT 1 FROM native_agents WHERE agent = ? AND reason = 'setup'", agent))
+
+
 def enable(home: Home, agent: str, reason: str = "setup") -> None:
     """Allow `refresh` to write to this agent's folders."""
     home.db.query("INSERT INTO native_agents VALUES (?, ?) ON CONFLICT DO NOTHING", agent, reason)

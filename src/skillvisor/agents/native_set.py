@@ -9,21 +9,22 @@ from typing import NamedTuple
 from skillvisor.agents import folders, native
 from skillvisor.agents.folders import AGENTS, SkillFolder
 from skillvisor.agents.launchers import launcher
-from skillvisor.delivery import resolve
 from skillvisor.delivery.clearance import Cleared, clear
 from skillvisor.delivery.load import model_reference
 from skillvisor.delivery.resident import enrolled, resident
 from skillvisor.delivery.workspace import Workspace
 from skillvisor.errors import Refusal, SkillvisorError
 from skillvisor.records import Failure
-from skillvisor.registry import placed, store
+from skillvisor.registry import catalogue, placed, store
 from skillvisor.registry.placed import Placed
 from skillvisor.skill import ids
 from skillvisor.skill.digest import SKILL_FILE
+from skillvisor.state.files import write_atomically
 from skillvisor.state.home import Home
 from skillvisor.state.locks import exclusive
 
 _LOCK = "the agents' folders"
+_EXCLUDED = re.compile(rb"\n# Skillvisor's copies\n(/.*\n)*# End\n")
 
 
 class Refreshed(NamedTuple):
@@ -108,7 +109,7 @@ def _wishes(workspace: Workspace, left_out: list[Failure]) -> list[_Wish]:
     }
     sql = "SELECT id FROM native_commands WHERE project = ? ORDER BY id"
     for (skill_id,) in workspace.home.db.query(sql, _scope(workspace)):
-        if resolve.chosen(workspace, skill_id) is None:
+        if not catalogue.history(workspace.home, skill_id):
             drop_command(workspace, skill_id)
             continue
         try:
@@ -137,6 +138,21 @@ def _settle(workspace: Workspace, wishes: list[_Wish], agents: list[str], result
             result.left_out.append(Failure(path, SkillvisorError.from_os(error)))
         except SkillvisorError as error:
             result.left_out.append(Failure(path, error))
+    if (project := _scope(workspace)) and (known or wanted):
+        _hide_from_git(project, [one.path for one in placed.everything(home) if one.project == project])
+
+
+def _hide_from_git(project: str, paths: list[str]) -> None:
+    """A copy that somebody committed could no longer be withdrawn."""
+    path = os.path.join(project, ".git", "info", "exclude")
+    if not os.path.isfile(path):
+        return
+    with open(path, "rb") as file:
+        before = file.read()
+    lines = "".join(f"/{os.path.relpath(one, project).replace(os.sep, '/')}\n" for one in paths)
+    after = _EXCLUDED.sub(b"", before) + f"\n# Skillvisor's copies\n{lines}# End\n".encode() * bool(paths)
+    if after != before:
+        write_atomically(path, after)
 
 
 def _settle_path(workspace: Workspace, known: Placed | None, copy: _Copy | None, result: Refreshed) -> None:
@@ -160,8 +176,8 @@ def _settle_path(workspace: Workspace, known: Placed | None, copy: _Copy | None,
             return
         message = f"{path} is there already and is not ours, so {copy.record.id} was not written."
         raise SkillvisorError("conflict", message, "Take it over with `skillvisor adopt`, or rename it.")
-    # Recorded first: if a revocation comes between this check and the rename, the second look below sees it.
     placed.write(home, copy.record, copy.files, copy.executables)
+    # A revocation may have come while the copy was being written, and found nothing to withdraw.
     if (error := native.check_folder(workspace, path).error) is not None:
         placed.take_away(home, copy.record)
         raise error

@@ -55,12 +55,13 @@ def retire(workspace: Workspace, approved: Iterable[Version]) -> list[str]:
     notes = []
     for version in approved:
         for skill_id in stand_ins(workspace.home, version.id):
-            _hand_over(workspace, skill_id, version.id)
+            hand_over(workspace, skill_id, version.id)
             notes.append(f"{version.id} takes the place of the copy that was adopted, which stays in {skill_id}.")
     return notes
 
 
-def _hand_over(workspace: Workspace, old: str, new: str) -> None:
+def hand_over(workspace: Workspace, old: str, new: str) -> None:
+    """Withdraw the approvals of `old`, and make `new` resident or a command wherever that was."""
     from skillvisor.delivery.removal import remove
     from skillvisor.delivery.triggers import Triggers, lock_name
     from skillvisor.state.locks import exclusive

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from skillvisor.errors import SkillvisorError
 from skillvisor.skill.digest import digest_listing, hash_bytes
 from skillvisor.skill.ids import is_within
-from skillvisor.state.files import remove_tree, temporary_name, write_atomically, write_tree
+from skillvisor.state.files import TEMPORARY_PREFIX, remove_tree, write_tree
 from skillvisor.state.home import Home
 
 
@@ -69,15 +69,15 @@ def write(home: Home, placed: Placed, files: Mapping[str, bytes], executables: C
     with home.db.transaction():
         forget(home, placed)
         home.db.query("INSERT INTO placed VALUES (?, ?, ?, ?, ?, ?)", *placed)
-    if "" in files:
-        write_atomically(placed.path, files[""], 0o444)
-        return
-    staging = _out_of_sight(placed.path)
+    staging, _ = _out_of_sight(placed.path)
+    name = os.path.basename(placed.path)
+    inside = {f"{name}/{path}".rstrip("/"): content for path, content in files.items()}
+    programs = {f"{name}/{path}" for path in executables}
     try:
-        write_tree(staging, files, executables)
-        for path in files:
-            os.chmod(os.path.join(staging, path), 0o555 if path in executables else 0o444)
-        os.rename(staging, placed.path)
+        write_tree(staging, inside, programs)
+        for path in inside:
+            os.chmod(os.path.join(staging, path), 0o555 if path in programs else 0o444)
+        os.rename(os.path.join(staging, name), placed.path)
     finally:
         remove_tree(staging)
 
@@ -108,19 +108,24 @@ def take_away(home: Home, placed: Placed) -> str:
         kept = os.path.join(home.folder("set-aside", os.urandom(4).hex()), os.path.basename(placed.path))
         shutil.move(placed.path, kept)
         return kept
-    aside = _out_of_sight(placed.path)
+    _, aside = _out_of_sight(placed.path)
+    remove_tree(aside)
     os.rename(placed.path, aside)
     remove_tree(aside)
     return ""
 
 
 def forget(home: Home, placed: Placed) -> None:
+    for leftover in _out_of_sight(placed.path):
+        remove_tree(leftover)
     home.db.query("DELETE FROM placed WHERE path = ?", placed.path)
 
 
-def _out_of_sight(path: str) -> str:
-    """A name on the same disk, outside the folder in which an agent would take half a copy for a skill."""
-    return temporary_name(os.path.realpath(os.path.dirname(path)))
+def _out_of_sight(path: str) -> tuple[str, str]:
+    """Where a copy is on its way in and out: on the same disk, but where no agent takes half of one for a skill."""
+    above = os.path.dirname(os.path.realpath(os.path.dirname(path)))
+    name = os.path.join(above, TEMPORARY_PREFIX + hash_bytes(os.fsencode(path))[:16])
+    return name + "-in", name + "-out"
 
 
 def _select(home: Home, condition: str, *values: str) -> list[Placed]:

@@ -6,12 +6,12 @@ from skillvisor.cli.options import cli_command
 @options.ref
 @options.is_global
 def command(ref: str, is_global: bool, as_json: bool) -> int:
-    """Stop a skill being resident. It still loads on demand.
+    """Stop a skill being resident, or a slash command. It still loads on demand.
 
     \b
     skillvisor uninstall pdf
     """
-    from skillvisor.delivery.removal import uninstall
+    from skillvisor.agents.commands import uninstall
 
     with output.open_workspace(is_global=is_global) as workspace:
         result = uninstall(workspace, ref)

@@ -1,0 +1,1 @@
+"""Taking over the skills that agents already have, and giving them back."""

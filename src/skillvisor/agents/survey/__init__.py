@@ -1,0 +1,1 @@
+"""Taking stock of what agents already have. Nothing here writes to their folders."""
