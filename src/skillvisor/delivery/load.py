@@ -144,7 +144,14 @@ def deliver(workspace: Workspace, cleared: Cleared, session: str = "") -> Loaded
             sessions.bind(workspace, session, bound)
         facts = {"status": status, "channel": cleared.channel, "decision_id": cleared.decision.id, "session": session}
         workspace.record("skill.loaded", skill_id, approval.digest, **facts)
-    binding = Binding(
+    binding = binding_of(cleared)
+    body, files, notes = checked.skill_md.decode(), sorted(checked.hashes), _notes(workspace, cleared, checked)
+    return LoadedSkill(skill_id, version.name, status, body, checked.path, files, binding, approval.capabilities, notes)
+
+
+def binding_of(cleared: Cleared) -> Binding:
+    approval = cleared.approval
+    return Binding(
         logical_ref=approval.overrides or approval.ref,
         resolved_id=approval.urn,
         digest=approval.digest,
@@ -154,8 +161,6 @@ def deliver(workspace: Workspace, cleared: Cleared, session: str = "") -> Loaded
         policy_channel=cleared.channel,
         admission_decision_id=approval.decision_id,
     )
-    body, files, notes = checked.skill_md.decode(), sorted(checked.hashes), _notes(workspace, cleared, checked)
-    return LoadedSkill(skill_id, version.name, status, body, checked.path, files, binding, approval.capabilities, notes)
 
 
 def model_reference(workspace: Workspace, version: catalogue.Version) -> str:
