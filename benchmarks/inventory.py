@@ -1,8 +1,8 @@
 """`inventory`, `adopt` and `adopt --undo` on a scratch home with real skills, beside `skills list`.
 
-python benchmarks/inventory.py REPOSITORIES [--sizes 150 500] [--node NODE --skills SKILLS]
+python benchmarks/inventory.py REPOSITORY... [--sizes 150 500] [--node NODE --skills SKILLS]
 
-REPOSITORIES holds git repositories of skills as OWNER/NAME.git. The skills are a random sample, with all their files.
+The skills are a random sample from these git repositories, each with all of its files that the repository has.
 """
 
 import argparse
@@ -11,7 +11,6 @@ import json
 import os
 import random
 import subprocess
-import tarfile
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -23,22 +22,33 @@ from skillvisor.agents.adoption.moving import fingerprint
 FOLDERS = (".claude/skills", ".claude/skills", ".agents/skills", ".gemini/skills")
 
 
-def every_skill(repositories: Path) -> list[tuple[Path, str]]:
-    skills = []
-    for repository in sorted(repositories.glob("*/*.git")):
-        listing = subprocess.check_output(["git", "-C", repository, "ls-tree", "-rz", "HEAD"], text=True)
-        files = (line.split("\t", 1)[1] for line in listing.split("\0") if line.startswith("100"))
-        skills += [(repository, path.removesuffix("/SKILL.md")) for path in files if path.endswith("/SKILL.md")]
+def every_skill(repositories: list[Path]) -> dict[str, tuple[Path, str]]:
+    """One for each folder name."""
+    skills = {}
+    for repository in repositories:
+        for mode, _, path in listing(repository, "HEAD"):
+            if mode.startswith("100") and path.endswith("/SKILL.md"):
+                skills[Path(path).parent.name] = repository, path.removesuffix("/SKILL.md")
     return skills
 
 
-def furnish(home: Path, skills: list[tuple[Path, str]], size: int, seed: int) -> None:
-    by_name = {Path(path).name: (repository, path) for repository, path in skills}
-    for number, name in enumerate(random.Random(seed).sample(sorted(by_name), size)):
-        repository, path = by_name[name]
-        archive = subprocess.check_output(["git", "-C", repository, "archive", f"HEAD:{path}"])
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(home / FOLDERS[number % len(FOLDERS)] / name, filter="tar")
+def listing(repository: Path, tree: str) -> list[tuple[str, str, str]]:
+    lines = subprocess.check_output(["git", "-C", repository, "ls-tree", "-rz", tree], text=True).split("\0")[:-1]
+    return [(line[:6], line.split()[2], line.partition("\t")[2]) for line in lines]
+
+
+def furnish(home: Path, skills: dict[str, tuple[Path, str]], size: int, seed: int) -> None:
+    for number, name in enumerate(random.Random(seed).sample(sorted(skills), size)):
+        repository, folder = skills[name]
+        files = [file for file in listing(repository, f"HEAD:{folder}") if file[0].startswith("100")]
+        wanted = "".join(f"{blob}\n" for _, blob, _ in files).encode()
+        blobs = io.BytesIO(subprocess.check_output(["git", "-C", repository, "cat-file", "--batch"], input=wanted))
+        for mode, _, path in files:
+            if (length := blobs.readline().split()[-1]) != b"missing":
+                target = home / FOLDERS[number % len(FOLDERS)] / name / path
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.write_bytes(blobs.read(int(length) + 1)[:-1])
+                target.chmod(int(mode[-3:], 8))
 
 
 def result_of(user: User, *arguments: str) -> dict:
@@ -70,7 +80,7 @@ def measure(user: User, peer: list[Path], rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("repositories", type=Path)
+    parser.add_argument("repositories", type=Path, nargs="+")
     parser.add_argument("--sizes", type=int, nargs="+", default=[150, 500])
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=5)

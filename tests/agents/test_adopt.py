@@ -119,7 +119,12 @@ def test_what_is_not_approved_stays_and_is_named(developer):
         ({"../agents/writer.md": "---\nskills:\n  - tied\n---\n"}, "writer.md names it"),
         ({"../../.codeium/windsurf/skills/tied": Path("../../../.claude/skills/tied")}, "links to it"),
         ({"tied/inner/SKILL.md": skill_md("inner"), "inner": Path("tied/inner")}, "holds another skill"),
-        ({"user/SKILL.md": skill_md("user", "Read ../tied/SKILL.md.", more="model: small\n")}, "user, which stays"),
+        ({"user/SKILL.md": skill_md("user", "Read ../tied/SKILL.md.", more="model: small\n")}, "user reads its files"),
+        ({"user/SKILL.md": skill_md("user", "Read ~/.claude/skills/tied/a.md.")}, "user reads its files"),
+        (
+            {"tied/SKILL.md": skill_md("tied", "Read ../b/a.md."), "b/SKILL.md": skill_md("b"), "b/a.md": "A"},
+            "../b/a.md",
+        ),
     ],
 )
 def test_a_skill_that_would_break_is_approved_where_it_is(developer, files, reason):
@@ -256,6 +261,22 @@ def test_undo_overwrites_nothing_and_can_be_tried_again(developer):
     shutil.rmtree(newer)
     developer.ok("adopt", "--undo")
     assert "How to notes." in (newer / "SKILL.md").read_text()
+
+
+def test_undo_keeps_a_skill_whose_backup_was_deleted(developer):
+    developer.skill("notes")
+    shutil.rmtree(Path(developer.ok("adopt", "--yes")["backup"]) / "0-notes")
+    assert "stays adopted" in developer.ok("adopt", "--undo")["notes"][0]
+    assert (developer.home / "skills/notes/SKILL.md").exists()
+    assert developer.loaded("notes")
+
+
+def test_two_skills_of_one_name_are_both_kept_and_the_clash_is_named(developer):
+    developer.skill("notes")
+    adopted(developer)
+    developer.skill("notes", body="Another.")
+    assert "2 skills are called 'notes'" in developer.ok("adopt", "--yes")["notes"][0]
+    assert "Another." in developer.loaded(developer.home / "skills/notes-2")["body"]
 
 
 def test_an_edit_during_the_review_is_not_moved(developer, monkeypatch):

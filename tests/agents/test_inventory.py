@@ -124,7 +124,8 @@ def test_credentials_are_named_and_their_values_never_shown(developer):
             ".claude.json": {"projects": {str(developer.cwd): {"mcpServers": servers}}},
             ".claude/settings.json": {"permissions": {"allow": allow}, "env": {"ANTHROPIC_API_KEY": SECRET}},
             ".claude/.credentials.json": SECRET,
-            ".codex/config.toml": f'approval_policy = "never"\n[mcp_servers.d]\ncommand = "uvx"\nenv = {{ D_SECRET = "{SECRET}" }}',
+            ".codex/config.toml": f'approval_policy = "never"\n[mcp_servers.d]\ncommand = "uvx"\n'
+            f'env.D_SECRET = "{SECRET}"',
             ".config/opencode/opencode.jsonc": '\ufeff{// mine\r\n"mcp": {"e": {"command": ["bun"], "x": "//",},},}',
             ".cursor/mcp.json": f'{{"mcpServers": {SECRET}',
         }

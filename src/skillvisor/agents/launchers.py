@@ -10,7 +10,7 @@ _CODEX_POLICY = b"policy:\n  allow_implicit_invocation: false\n"
 
 
 def launcher(agent: str, folder: str, name: str, reference: str) -> tuple[str, dict[str, bytes]]:
-    """The path and the files of the command `name`. It holds none of the skill's own text, which agents would expand."""
+    """The path and files of the command `name`. It holds none of the skill's own text, which agents would expand."""
     summary = f"Use the skill {name}, through Skillvisor"
     request = (
         f"Load the skill {reference} with the tool `load_skill`, or else by running"

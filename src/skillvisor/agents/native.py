@@ -167,7 +167,8 @@ def _called(roots: list[str], name: str) -> Iterator[str]:
     children = (os.path.join(root, child) for root in roots if os.path.isdir(root) for child in os.listdir(root))
     for folder in (*roots, *children):
         file = os.path.join(folder, SKILL_FILE)
-        if os.path.isfile(file) and name.lower() in (os.path.basename(folder).lower(), _declared_name(file)):
+        is_readable = os.path.isfile(file) and os.access(file, os.R_OK)
+        if is_readable and name.lower() in (os.path.basename(folder).lower(), _declared_name(file)):
             yield folder
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from skillvisor.agents.folders import shorten
+from skillvisor.agents.survey.entries import Entry
 from skillvisor.agents.survey.figures import Statistics
 from skillvisor.agents.survey.inventory import Inventory
 from skillvisor.agents.survey.report import title
@@ -17,11 +18,7 @@ def render(inventory: Inventory, most: int | None) -> str:
         more = f"... and {len(rows) - len(shown):,} more; --all lists them.\n" * (len(rows) > len(shown))
         return f"{output.paint(heading, 'cyan')}\n{output.table(header, shown)}{more}\n" if rows else ""
 
-    skills = [
-        (one.name, one.scope, one.resident_tokens, "" if one.uses is None else one.uses, f"{one.risk} {one.verdict}")
-        + (one.origin, ", ".join(one.remarks))
-        for one in sorted(inventory.skills, key=lambda one: -one.resident_tokens)
-    ]
+    skills = [_row(one) for one in sorted(inventory.skills, key=lambda one: -one.resident_tokens)]
     prompts = [(shorten(one.path), one.tokens) for one in inventory.prompts]
     servers = [(one.name, one.target, shorten(one.file)) for one in inventory.mcp_servers]
     grants = [(one.rule, shorten(one.file)) for one in sorted(inventory.grants, key=lambda one: not one.is_broad)]
@@ -50,6 +47,11 @@ def render(inventory: Inventory, most: int | None) -> str:
         section(session, ["Agent", "Skills", "A turn", "On demand", "A session", "Saved"], taxes),
     ]
     return "".join(sections) + output.lines(_closing(inventory))
+
+
+def _row(skill: Entry) -> list[object]:
+    uses, risk = "" if skill.uses is None else skill.uses, f"{skill.risk} {skill.verdict}"
+    return [skill.name, skill.scope, skill.resident_tokens, uses, risk, skill.origin, ", ".join(skill.remarks)]
 
 
 def _closing(inventory: Inventory) -> list[str]:

@@ -6,7 +6,6 @@ either still where it was or loads on demand, and running the command again does
 
 import os
 import re
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from shlex import quote
@@ -17,14 +16,14 @@ from skillvisor.agents.adoption import journal, moving
 from skillvisor.agents.adoption.identities import Identified, identify, unchanged
 from skillvisor.agents.adoption.journal import Edit, Journal, Move, Taken
 from skillvisor.agents.adoption.plan import COMMAND, MOVE, RESIDENT, STAY, Plan, Step, hold_back
-from skillvisor.delivery import origins, pins, placement, team, triggers
+from skillvisor.delivery import origins, pins, placement, resolve, team, triggers
 from skillvisor.delivery.approve import Admitted, Reviewer, decide
 from skillvisor.delivery.intake import Intake, Wanted
 from skillvisor.delivery.project import LOCK, at
 from skillvisor.delivery.review import Review, examine
 from skillvisor.delivery.terms import Consent
 from skillvisor.delivery.workspace import Workspace
-from skillvisor.errors import Refusal, SkillvisorError
+from skillvisor.errors import Refusal, SkillvisorError, UsageError
 from skillvisor.records import Failure, worst
 from skillvisor.registry import catalogue
 from skillvisor.skill import ids
@@ -93,7 +92,7 @@ def adopt(workspace: Workspace, plan: Plan, consent: Consent, reviewer: Reviewer
             workspace_in(workspace, next((one.project for one in plan.steps if one.project), None))
         )
     result.left_out.extend(refreshed.left_out)
-    result.notes.extend([*refreshed.notes, *_notes(home, plan, result.skills)])
+    result.notes.extend([*refreshed.notes, *_notes(workspace, plan, result.skills)])
     return result._replace(backup=backup)
 
 
@@ -144,8 +143,8 @@ class _Run:
         journal.write(self._home, record)
         for scope, workspace in self._scopes.items():
             reviews = [review for key, review in self._reviews.items() if key[0] == scope]
-            for one in decide(workspace, reviews, consent, Reviewer(), self._refusals):
-                self._admitted[scope, one.version.key, one.version.digest] = one
+            for admitted in decide(workspace, reviews, consent, Reviewer(), self._refusals):
+                self._admitted[scope, admitted.version.key, admitted.version.digest] = admitted
         approved = [(one, named) for one, named in self._skills if _key(named) in self._admitted]
         folder = journal.folder_of(self._home, record.number)
         if not approved:
@@ -183,7 +182,8 @@ class _Run:
                 continue
             if error := errors.get(ids.key_of(skill_id)):
                 message = f"{step.path} stays where it is. {error.message.removeprefix(f'{skill_id}: ')}"
-                fix = re.sub(r"approve .*@sha256:\w+", lambda _, name=step.name: f"adopt {quote(name)}", error.fix)  # type: ignore[misc]
+                before, *after = re.split(r"approve .*@sha256:\w+", error.fix)
+                fix = f"adopt {quote(step.name)}".join([before, *after])
                 self._result.failed.append(Failure(step.path, type(error)(error.code, message, fix)))
             version = catalogue.get(self._home, skill_id, step.digest)
             if version and version.standing == CANDIDATE and named.is_local and not os.path.exists(skill_id):
@@ -279,21 +279,20 @@ def _absent_folders(projects: list[str]) -> list[str]:
         for places in (folders.places(agent, project) for agent in folders.AGENTS.values()):
             paths += [folders.locate(path, project) for path in (*places.skills, places.commands)]
     absent = set()
-    for path in paths:
-        while not os.path.lexists(path):
+    while paths:
+        if not os.path.lexists(path := paths.pop()):
             absent.add(path)
-            path = os.path.dirname(path)  # noqa: PLW2901
+            paths.append(os.path.dirname(path))
     return sorted(absent, reverse=True)
 
 
-def _notes(home: Home, plan: Plan, skills: Sequence[AdoptedSkill]) -> list[str]:
-    moved = {one.path for one in skills if one.action == MOVE}
-    names = Counter(name for name, _ in {(one.name.lower(), one.id) for one in skills})
-    notes = [
-        f"{count} different skills are called {name!r}, so each loads by its id."
-        for name, count in names.items()
-        if count > 1
-    ]
+def _notes(workspace: Workspace, plan: Plan, skills: Sequence[AdoptedSkill]) -> list[str]:
+    home, moved, notes = workspace.home, {one.path for one in skills if one.action == MOVE}, []
+    for name in dict.fromkeys(one.name for one in skills):
+        try:
+            resolve.by_name(workspace, name)
+        except UsageError as ambiguous:
+            notes.append(str(ambiguous))
     if unchecked := sum(bool(one.upstream) for one in skills):
         notes.append(
             f"{unchecked} could not be matched with upstream and count as local. `skillvisor update` looks there."

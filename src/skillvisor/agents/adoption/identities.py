@@ -56,11 +56,14 @@ def identify(
         elif step.action == MOVE and (known := _known_upstream(workspace, step)):
             yield Identified(step, known)
         else:
-            doubt = _doubt(answer) if step.upstream else ""
-            if doubt and step.project and step.is_tracked:
-                step = staying(step, f"teammates could not restore it, since {doubt}")  # noqa: PLW2901
-            skill_id = step.folder.replace(os.sep, "/")
-            yield Identified(step, Fetched(skill_id, LOCAL_PUBLISHER, os.path.basename(step.path), bundle), doubt)
+            yield _as_local(step, bundle, _doubt(answer) if step.upstream else "")
+
+
+def _as_local(step: Step, bundle: Bundle, doubt: str) -> Identified:
+    if doubt and step.project and step.is_tracked:
+        step = staying(step, f"teammates could not restore it, since {doubt}")
+    skill_id = step.folder.replace(os.sep, "/")
+    return Identified(step, Fetched(skill_id, LOCAL_PUBLISHER, os.path.basename(step.path), bundle), doubt)
 
 
 def unchanged(workspace: Workspace, step: Step, folder: str = "") -> Bundle:

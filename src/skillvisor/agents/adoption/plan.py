@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from skillvisor.agents import native
 from skillvisor.agents.adoption import moving
-from skillvisor.agents.adoption.ties import Ties, own_entries
+from skillvisor.agents.adoption.ties import Needs, Ties, needs_of
 from skillvisor.agents.native_set import command_name
 from skillvisor.agents.survey.entries import has_state
 from skillvisor.agents.survey.scene import OFF, Opened, Scene, open_skill
@@ -59,8 +59,8 @@ class Step(NamedTuple):
 class Plan(NamedTuple):
     steps: list[Step]
     left_out: list[Failure]
-    # By each skill's path, the folder names of the others whose files it reads.
-    needs: dict[str, set[str]]
+    # By each skill's path.
+    needs: dict[str, Needs]
 
 
 def make_plan(workspace: Workspace, wishes: Wishes) -> Plan:
@@ -74,7 +74,7 @@ def make_plan(workspace: Workspace, wishes: Wishes) -> Plan:
             names.add(skill.frontmatter.name.lower())
             if not found.real.isprintable():
                 raise SkillvisorError("bad_reference", "Its path is not printable text.", "Rename the folder.")
-            plan.needs[path] = ties.needs(skill)
+            plan.needs[path] = needs_of(skill)
             if _is_wanted(names, wishes) and (step := _step(workspace, scene, ties, found, skill, wishes)):
                 plan.steps.append(step)
         except SkillvisorError as error:
@@ -87,19 +87,22 @@ def make_plan(workspace: Workspace, wishes: Wishes) -> Plan:
     return plan._replace(steps=sorted(steps, key=lambda step: (step.action, step.name.lower())))
 
 
-def hold_back(steps: list[Step], needs: dict[str, set[str]]) -> list[Step]:
-    """A skill stays if one that stays reads its files."""
+def hold_back(steps: list[Step], needs: dict[str, Needs]) -> list[Step]:
+    """A skill stays if another names its path, or if one that stays reads it as a neighbour."""
     by_path = {step.path: step for step in steps}
     moving_by_name: dict[str, list[Step]] = {}
     for step in (one for one in steps if one.action == MOVE):
         for name in {os.path.basename(path) for path in step.entries}:
             moving_by_name.setdefault(name, []).append(step)
-    pending = [path for path in needs if path not in by_path or by_path[path].action == STAY]
+    pending = [(path, one.by_path) for path, one in needs.items()]
+    pending += [
+        (path, one.beside) for path, one in needs.items() if path not in by_path or by_path[path].action == STAY
+    ]
     while pending:
-        path = pending.pop()
-        for step in (one for name in sorted(needs[path]) for one in moving_by_name.pop(name, ())):
-            by_path[step.path] = staying(step, f"{os.path.basename(path)}, which stays, reads its files")
-            pending.append(step.path)
+        path, names = pending.pop()
+        for step in (one for name in sorted(names) for one in moving_by_name.pop(name, ())):
+            by_path[step.path] = staying(step, f"{os.path.basename(path)} reads its files where they are")
+            pending.append((step.path, needs[step.path].beside))
     return list(by_path.values())
 
 
@@ -134,9 +137,9 @@ def _step(workspace: Workspace, scene: Scene, ties: Ties, found: Found, skill: O
         action=MOVE,
         reason="",
         folder="",
-        entries=own_entries(found),
+        entries=found.entries,
         # A folder that is only linked to is somebody's working copy, and stays the source.
-        upstream=scene.upstream(found) if found.real in own_entries(found) else None,
+        upstream=scene.upstream(found) if found.real in found.entries else None,
         project=found.project if found.scope == PROJECT else "",
         agents=scene.readers(found),
         native=RESIDENT if names & {one.lower() for one in wishes.keep} else COMMAND if is_command else "",

@@ -6,26 +6,46 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 from skillvisor.agents import folders
 from skillvisor.agents.folders import shorten
 from skillvisor.agents.survey import repositories
 from skillvisor.agents.survey.documents import MOST_BYTES
 from skillvisor.agents.survey.scene import MANUAL, OFF, Opened, Scene
-from skillvisor.agents.survey.sightings import PLUGIN, PROJECT, SYSTEM, Found
+from skillvisor.agents.survey.sightings import PLUGIN, PROJECT, SYSTEM, Found, entry_of
 from skillvisor.delivery.workspace import Workspace
 from skillvisor.errors import SkillvisorError
 from skillvisor.skill.digest import SKILL_FILE
 from skillvisor.state.files import read_text
 
 # Frontmatter that an agent acts on only for a skill in its own folder.
-_NATIVE_KEYS = ("hooks", "context", "agent", "model", "paths")
-_NATIVE_TEXT = re.compile(r"\$\{?(CLAUDE_SKILL_DIR|CLAUDE_PLUGIN_ROOT|CLAUDE_SESSION_ID)|(?<!\S)!`[^`\n]+`")
+_NATIVE_KEYS = ("hooks", "context", "agent", "model")
+_NATIVE_TEXT = re.compile(r"\$\{?(CLAUDE_SKILL_DIR|CLAUDE_PLUGIN_ROOT|CLAUDE_SESSION_ID)|!`(?<!\S!`)[^`\n]+`")
 _SKILLS_FOLDER = rb"(?:\.claude|\.agents|\.codex|\.gemini|\.cursor|\.copilot|\.github|opencode|CODEX_HOME)\}?"
 _PATH = re.compile(_SKILLS_FOLDER + rb"/skills/([\w.-]*\w)")
-_NEIGHBOUR = re.compile(rb"(?<![./\w])\.\./([\w.-]*\w)/")
+_NEIGHBOUR = re.compile(rb"\.\./(?<![./\w]\.\./)([\w.-]*\w)/([\w/.-]*\w)?")
 _PRELOADED = re.compile(r"(?m)^skills:(.*(?:\n[ \t]*-.*)*)")
 _LOCAL_STATE = {".env", "node_modules", ".venv", "venv"}
+
+
+class Needs(NamedTuple):
+    """The folder names of the skills whose files a skill reads: by their whole paths, and as `../name/`."""
+
+    by_path: set[str]
+    beside: set[str]
+
+
+def needs_of(skill: Opened) -> Needs:
+    beside = {name.decode() for name, _ in _NEIGHBOUR.findall(skill.bundle.files[SKILL_FILE])}
+    return Needs({name for _, name in _paths_in(skill)}, beside)
+
+
+def _paths_in(skill: Opened) -> Iterator[tuple[str, str]]:
+    """Each file that names a path in an agent's folder, with that skill's name. A README only says where to install."""
+    for path, content in skill.bundle.files.items():
+        if b"/skills/" in content and not path.upper().startswith("README"):
+            yield from ((path, name.decode()) for name in _PATH.findall(content))
 
 
 class Ties:
@@ -43,12 +63,6 @@ class Ties:
         except SkillvisorError as error:
             return error.message
 
-    def needs(self, skill: Opened) -> set[str]:
-        """The folder names of other skills that this one reaches by their paths."""
-        files = skill.bundle.files
-        named = {name for content in files.values() if b"/skills/" in content for name in _PATH.findall(content)}
-        return {name.decode() for name in named | set(_NEIGHBOUR.findall(files[SKILL_FILE]))}
-
     def _of_place(self, found: Found) -> Iterator[str]:
         if found.scope == SYSTEM:
             yield "it comes with the agent, or from the administrator"
@@ -58,7 +72,7 @@ class Ties:
             yield "it is linked between a project and another place"
         if found.scope == PROJECT and found.project != self._project:
             yield f"it applies only in {shorten(found.project)}"
-        entries = own_entries(found)
+        entries = found.entries
         if not self._tracked and any(map(self._scene.repositories.is_tracked, entries)):
             yield "git tracks it; --tracked moves it"
         if found.scope == PROJECT and any(map(repositories.is_ignored, entries)):
@@ -84,19 +98,17 @@ class Ties:
             f"it keeps {name} in its folder" for name in sorted(_LOCAL_STATE & {p.split("/")[0] for p in files})
         )
         names = {os.path.basename(one.path) for one in found.sightings}
-        # Its README may well say where to install it.
-        used = ((path, content) for path, content in files.items() if not path.upper().startswith("README"))
-        for path, content in used:
-            if b"/skills/" in content and names & {name.decode() for name in _PATH.findall(content)}:
-                yield f"{path} names the skill's present path"
-        for name in _NEIGHBOUR.findall(files[SKILL_FILE]):
-            beside = os.path.realpath(os.path.join(found.real, "..", name.decode()))
-            if os.path.isdir(beside) and beside not in self._reals:
-                yield f"it reads ../{name.decode()}/, which is no skill"
+        yield from (f"{path} names the skill's present path" for path, name in _paths_in(skill) if name in names)
+        for name, file in (map(bytes.decode, match) for match in _NEIGHBOUR.findall(files[SKILL_FILE])):
+            beside = os.path.realpath(os.path.join(found.real, "..", name))
+            # A load says how to get a neighbour's SKILL.md, but no relative path leads to its other files.
+            is_loadable = beside in self._reals and file in ("", SKILL_FILE)
+            if os.path.exists(os.path.join(beside, file)) and not is_loadable:
+                yield f"it reads ../{name}/{file}"
         yield from (f"{shorten(self._mentions[name])} names it" for name in sorted(names & self._mentions.keys()))
         if found.real in self._nested:
             yield "it holds another skill, or lies inside one"
-        if found.real in own_entries(found) and (link := self._other_links.get(found.real)):
+        if found.real in found.entries and (link := self._other_links.get(found.real)):
             yield f"{shorten(link)} links to it"
 
     @cached_property
@@ -111,7 +123,7 @@ class Ties:
     @cached_property
     def _mentions(self) -> dict[str, str]:
         """The skills whose paths are in an agent's settings, prompts or commands, or that a subagent preloads."""
-        configuration, mentions = self._scene.configuration, {}
+        configuration, mentions = self._scene.configuration, dict[str, str]()
         files = [*configuration.files, *configuration.prompts]
         for base in folders.bases(self._cwd):
             for name in ("agents", "commands"):
@@ -128,21 +140,8 @@ class Ties:
     @cached_property
     def _other_links(self) -> dict[str, str]:
         """Installers also link a skill into the folders of agents that are not known here."""
-        ours = {path for found in self._scene.found for path in own_entries(found)}
+        ours = {path for found in self._scene.found for path in found.entries}
         bases = (glob.escape(base or folders.user_home()) for base in folders.bases(self._cwd))
         patterns = [f"{base}/{below}/skills/*" for base in bases for below in (".*", ".*/*")]
         links = (path for pattern in patterns for path in glob.glob(pattern) if os.path.islink(path))
-        return {os.path.realpath(path): path for path in links if _entry(path) not in ours}
-
-
-def own_entries(found: Found) -> list[str]:
-    """What must go for no agent to see the skill any more: the links to it, and last the folder if it lies there."""
-    entries = dict.fromkeys(_entry(one.path) for one in found.sightings)
-    roots = tuple(os.path.realpath(one.root.folder.path) + os.sep for one in found.sightings)
-    # Below a link to a whole collection, the skill's folder is part of somebody's checkout.
-    is_within = all((path + os.sep).startswith(roots) for path in entries)
-    return sorted(entries, key=lambda path: path == found.real) if is_within else []
-
-
-def _entry(path: str) -> str:
-    return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        return {os.path.realpath(path): path for path in links if entry_of(path) not in ours}

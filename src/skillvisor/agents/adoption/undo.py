@@ -47,7 +47,11 @@ def _undo_one(workspace: Workspace, record: Journal, result: Undone) -> None:
     for edit in () if stuck else record.edits:
         _revert(edit)
     scopes = {project: workspace_in(workspace, project) for project in {"", *(one.project for one in record.taken)}}
-    for taken in (one for one in record.taken if one.digest not in stuck):
+    # If its backup was deleted, the adopted skill is all that is left of it.
+    back = {one.digest for one in record.moves if os.path.lexists(one.path) and not placed.at(home, one.path)}
+    lost = {one.digest: one.path for one in record.moves if one.digest not in back | stuck}
+    result.notes.extend(f"{path} is not in the backup, so it stays adopted." for path in lost.values())
+    for taken in (one for one in record.taken if one.digest not in stuck and one.digest not in lost):
         _give_back(scopes[taken.project], taken, result)
     if not result.failed and len(journal.read_all(home)) == 1:
         for agent in folders.AGENTS:

@@ -1,29 +1,23 @@
 """Reading other programs' configuration, in which any value may be of any type."""
 
-import json
-import re
 import tomllib
 from typing import Any
 
+from skillvisor.agents.wiring import jsonc
 from skillvisor.errors import SkillvisorError
 from skillvisor.state.files import read_text
 
 # Claude Code keeps years of history in one of these.
 MOST_BYTES = 128 * 1024 * 1024
-_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
-_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*+[}\]])")
 
 
 def read_document(path: str) -> dict[str, Any]:
     """TOML, or JSON that may have comments and trailing commas. An absent or empty file is an empty table."""
     text = read_text(path, MOST_BYTES) or ""
     try:
-        if path.endswith(".toml"):
-            return tomllib.loads(text)
-        for extra in (_COMMENT, _TRAILING_COMMA):
-            text = extra.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
-        return table(json.loads(text if text.strip() else "{}"))
+        return (
+            tomllib.loads(text) if path.endswith(".toml") else table({} if jsonc.is_empty(text) else jsonc.loads(text))
+        )
     except (ValueError, RecursionError) as error:
         raise SkillvisorError("bad_file", f"{path} cannot be read: {error}.", "Correct that line.") from None
 

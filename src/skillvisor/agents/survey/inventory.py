@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from skillvisor.agents import folders, native
 from skillvisor.agents.adoption import journal
-from skillvisor.agents.adoption.ties import Ties
+from skillvisor.agents.adoption.ties import Ties, needs_of
 from skillvisor.agents.survey import figures, sightings
 from skillvisor.agents.survey.configuration import Credential, Grant, Prompt, Server
 from skillvisor.agents.survey.entries import Entry, describe
@@ -64,13 +64,16 @@ def inventory(
 
 def _of_agents(workspace: Workspace, turns: int, loads: int, progress: Callable[[int, int], None]) -> Inventory:
     scene = Scene(workspace)
-    ties, staying, configuration = Ties(workspace, scene), set(), scene.configuration
+    ties, configuration = Ties(workspace, scene), scene.configuration
+    staying, needed = set[str](), set[str]()
 
     def note_tie(found: Found, skill: Opened) -> None:
-        staying.update([found.first.path] if ties.reason_to_stay(found, skill) else [])
+        needs, is_tied = needs_of(skill), bool(ties.reason_to_stay(found, skill))
+        staying.update([found.first.path] if is_tied else [])
+        needed.update(needs.by_path, needs.beside if is_tied else ())
 
     entries = describe(workspace, scene.found, scene, progress, note_tie) + list(_missing(workspace, scene))
-    staying |= {one.path for one in entries if one.verdict != "pass"}
+    staying |= {one.path for one in entries if one.verdict != "pass" or os.path.basename(one.path) in needed}
     prompts = list(configuration.prompts.values())
     agents = [name for name in folders.AGENTS if name in scene.agents or any(name in one.agents for one in entries)]
     result = _summed(

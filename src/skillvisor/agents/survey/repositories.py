@@ -3,6 +3,7 @@
 import os
 import subprocess
 from bisect import bisect_left
+from functools import cache
 
 from skillvisor.errors import SkillvisorError
 
@@ -14,11 +15,11 @@ class Repositories:
 
     def __init__(self) -> None:
         self._files: dict[str, list[str]] = {}
+        self._top_of = cache(top_of)
 
     def is_tracked(self, path: str) -> bool:
-        """Whether a repository around `path` tracks it or anything in it. A link is judged as the link that it is."""
-        path = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
-        if not (top := top_of(os.path.dirname(path))):
+        """Whether a repository around `path` tracks it or anything in it. No link may lie above it."""
+        if not (top := self._top_of(os.path.dirname(path))):
             return False
         files, name = self.files(top), os.path.relpath(path, top).replace(os.sep, "/")
         exact, below = bisect_left(files, name), bisect_left(files, name + "/")
@@ -44,7 +45,7 @@ def top_of(folder: str) -> str:
 
 
 def is_ignored(path: str) -> bool:
-    folder = os.path.realpath(os.path.dirname(path))
+    folder = os.path.dirname(path)
     return bool(top_of(folder) and _git(folder, "check-ignore", "--", "./" + os.path.basename(path)))
 
 

@@ -1,7 +1,8 @@
 """Finding skill folders as agents do, with every link that leads to each."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from skillvisor.agents import folders
@@ -35,10 +36,14 @@ class Sighting(NamedTuple):
 
 
 class Found(NamedTuple):
-    """One real folder. The first sighting is the folder itself, if any is."""
+    """One real folder. The first sighting is the folder itself, if any is.
+
+    `entries` must go for no agent to see the skill any more: the links to it, and last the folder if it lies there.
+    """
 
     real: str
     sightings: list[Sighting]
+    entries: list[str]
 
     @property
     def first(self) -> Sighting:
@@ -73,11 +78,26 @@ def folder_root(path: str) -> Root:
 
 
 def find(roots: Iterable[Root], most_depth: int) -> list[Found]:
-    by_real: dict[str, list[Sighting]] = {}
+    by_real: dict[str, list[tuple[Sighting, str]]] = {}
+    resolve = cache(os.path.realpath)
     for root in roots:
+        inside = resolve(root.folder.path) + os.sep
         for sighting in _walk(root, most_depth if root.scope == FOLDER else _AGENT_DEPTH):
-            by_real.setdefault(os.path.realpath(sighting.path), []).append(sighting)
-    return [Found(real, sorted(ways, key=lambda one: one.path != real)) for real, ways in by_real.items()]
+            entry = entry_of(sighting.path, resolve)
+            real = resolve(entry) if os.path.islink(entry) else entry
+            # Below a link to a whole collection, the skill's folder is part of somebody's checkout.
+            by_real.setdefault(real, []).append((sighting, entry if (entry + os.sep).startswith(inside) else ""))
+    found = []
+    for real, ways in by_real.items():
+        entries = sorted({entry for _, entry in ways}, key=lambda entry: (entry == real, entry))
+        first_itself = sorted((sighting for sighting, _ in ways), key=lambda one: one.path != real)
+        found.append(Found(real, first_itself, entries if all(entries) else []))
+    return found
+
+
+def entry_of(path: str, resolve: Callable[[str], str] = os.path.realpath) -> str:
+    """`path` with the links above it followed, but not itself."""
+    return os.path.join(resolve(os.path.dirname(path)), os.path.basename(path))
 
 
 def _walk(root: Root, most_depth: int) -> Iterator[Sighting]:
