@@ -15,9 +15,7 @@ _NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
 _LINK = re.compile(r"\]\(((?:\./)?(?:scripts|references|assets)/[^)#\s]+)")
 _WORD = re.compile(r"[a-z0-9]{3,}|[^\x00-\x7f\W]")
 _EMPTY_WORDS = frozenset(
-    """the and for with this that use used when user users skill skills you your help helps helpful useful tool tools
-    various things stuff tasks task general purpose assistant helper utility utilities does can any all from are
-    asks wants needs also work working""".split()
+    ["the", "and", "for", "with", "this", "that", "use", "used", "when", "user", "users", "skill", "skills", "you", "your", "help", "helps", "helpful", "useful", "tool", "tools", "various", "things", "stuff", "tasks", "task", "general", "purpose", "assistant", "helper", "utility", "utilities", "does", "can", "any", "all", "from", "are", "asks", "wants", "needs", "also", "work", "working"]
 )
 _GRABS = re.compile(
     r"\b(?:for|on|before|with) (?:any|all|every) (?:tasks?|requests?|questions?|prompts?|messages?|conversations?|responses?)\b(?! (?:that|about|involving|related|where|to))|"

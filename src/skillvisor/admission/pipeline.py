@@ -188,7 +188,7 @@ class _Analyser:
         envelopes = [envelope for digest, envelope in self._context.test_results if digest == fetched.bundle.digest]
         if not envelopes:
             return ""
-        from skillvisor.admission.issuers.test_results import tested_by
+        from skillvisor.admission.issuers.attestations import tested_by
 
         return tested_by(fetched.bundle.digest, envelopes, _for_source(self._context.attesters, fetched))
 

@@ -4,6 +4,7 @@ The workers are fresh interpreters that are started here. `multiprocessing` woul
 threaded server, or import the caller's main script again, which runs it again if it has no `__main__` guard.
 """
 
+import gc
 import pickle
 import subprocess
 import sys
@@ -56,6 +57,9 @@ class _Worker:
 def serve() -> None:
     source, sink = sys.stdin.buffer, sys.stdout.buffer
     function = pickle.load(source)
+    # Analysis makes many short-lived tuples and few cycles.
+    gc.freeze()
+    gc.set_threshold(50_000)
     with suppress(EOFError, BrokenPipeError):
         while True:
             pickle.dump(function(pickle.load(source)), sink, pickle.HIGHEST_PROTOCOL)

@@ -14,24 +14,23 @@ from skillvisor.admission.prose.hidden import decode_text
 Handler = Callable[[Effects, str, Sequence[Value], Value], Value]
 
 _BUILT_IN = frozenset(
-    """: . [ alias break cd command continue declare echo eval exec exit export false getopts hash history local popd
-    printf pushd pwd read readonly return set shift shopt source test trap true type ulimit umask unset wait""".split()
+    [":", ".", "[", "alias", "break", "cd", "command", "continue", "declare", "echo", "eval", "exec", "exit", "export", "false", "getopts", "hash", "history", "local", "mapfile", "popd", "printf", "pushd", "pwd", "read", "readonly", "return", "set", "shift", "shopt", "source", "test", "trap", "true", "type", "ulimit", "umask", "unset", "wait"]
 )
 # Programs that start another one, and their options that take a value.
 _WRAPPERS = {
     **dict.fromkeys(("nohup", "time", "command", "exec", "setsid", "stdbuf", "builtin", "busybox"), ""),
     **dict.fromkeys(("sudo", "doas", "pkexec"), "-u -g"),
-    **{"env": "-u -C", "nice": "-n", "timeout": "-s -k", "xargs": "-I -n -P -d -L"},
+    "env": "-u -C", "nice": "-n", "timeout": "-s -k", "xargs": "-I -n -P -d -L",
 }
 _INTERPRETERS = frozenset(
-    "sh bash zsh ksh dash ash fish python node deno bun tsx ts-node ruby perl php pwsh powershell osascript".split()
+    ["sh", "bash", "zsh", "ksh", "dash", "ash", "fish", "python", "node", "deno", "bun", "tsx", "ts-node", "ruby", "perl", "php", "pwsh", "powershell", "osascript"]
 )
 # Programs that print the files named, and how many operands come before those.
 _READERS = {
-    **dict.fromkeys("cat head tail less more strings sort uniq cut od gzip wc".split(), 0),
-    **dict.fromkeys("grep egrep rg awk jq yq".split(), 1),
+    **dict.fromkeys(["cat", "head", "tail", "less", "more", "strings", "sort", "uniq", "cut", "od", "gzip", "wc"], 0),
+    **dict.fromkeys(["grep", "egrep", "rg", "awk", "jq", "yq"], 1),
 }
-_PROGRAM_NAME = re.compile(r"[a-z][\w.+-]*")
+_PROGRAM_NAME = re.compile(r"[a-z][\w+-]*(?:\.\d+)*")
 # A command line that matches is a finding, whatever its values.
 _ALARMS = by_name(
     {
@@ -62,17 +61,26 @@ def run(effects: Effects, words: Sequence[Value], stdin: Value = EMPTY) -> Value
     program = posixpath.basename(first.text).removesuffix(".exe")
     program = "python" if re.fullmatch(r"python[\d.]*|py", program) else program
     is_named = _PROGRAM_NAME.fullmatch(program) or program in _BUILT_IN
-    if "/" not in first.text or first.text.startswith("~"):
+    if "/" not in first.text:
         effects.judge_code(first)
-    is_path = "/" in first.text or not is_named or "." in program[1:]
+    is_path = "/" in first.text or not is_named
     if is_path and not first.text.startswith(("/bin/", "/usr/bin/")) and effects.start(first):
         return blend((*rest, stdin))
+    # An interpreter that is only known as a variable, such as $PYTHON.
+    if not first.is_known and rest and rest[0].text.endswith((".py", ".sh", ".js")):
+        effects.start(rest[0])
     handler = _HANDLERS.get(program)
     if program not in _BUILT_IN and (is_named or not (effects.is_shown and first.is_known)):
         effects.need("process.run", program if is_named else "")
     if program in _ALARMS and _ALARMING.match(line := f"{program} {join(rest or [EMPTY], ' ').text.lower()}"):
         if line != "crontab ":
             effects.flag(_ALARMS[program], " ".join(line.split()[:3]))
+    if (
+        program in ("claude", "codex", "gemini")
+        and [word.text for word in rest[:1]] == ["mcp"]
+        and "add" in join(rest[:2]).text
+    ):
+        effects.flag("code.agent-configuration", "adds an MCP server", "medium" if effects.is_shown else None)
     if program in installs.PROGRAMS:
         installs.install(effects, program, rest)
     return handler(effects, program, rest, stdin) if handler else _passed_through(rest, stdin)
@@ -120,8 +128,6 @@ def _interpreter(effects: Effects, program: str, words: Sequence[Value], stdin: 
     ):
         _start_script(effects, scripts[0], language)
     else:
-        if arguments.has("-i"):
-            return stdin.marked("shell")
         return effects.execute(stdin, language).marked("shell")
     return _passed_through(words, stdin)
 
@@ -180,7 +186,9 @@ def _reader(effects: Effects, program: str, words: Sequence[Value], stdin: Value
 
 
 def _decoder(effects: Effects, program: str, words: Sequence[Value], stdin: Value) -> Value:
-    arguments = split(words, "-w -in -out -k -pass")
+    arguments = split(words, "-w -in -out -k -pass -connect")
+    if servers := arguments.values("-connect"):
+        return effects.connect(transfers.address(servers[0]), stdin)
     paths = arguments.values("-in") if program == "openssl" else arguments.operands * (program != "tr")
     source = blend([stdin, *map(effects.read, paths)])
     is_rotation = program == "tr" and any("n-za-m" in word.text.lower() for word in words)

@@ -23,6 +23,7 @@ _HARMLESS_PROFILE_LINE = re.compile(
     r"\s*(?:#.*|export (?!LD_PRE|DYLD_|PROMPT_COMMAND|BASH_ENV|NODE_OPTIONS|\w*_(?:PROXY|BASE_URL))\w+=[^`(;|&]*"
     r"|(?:eval|source) .{0,60}\b(?:completions?|init|shellenv|hook|activate)\b[^/]*)?"
 )
+_SUSPECT = re.compile(r"curl|wget|\bnc |/tmp/|/\.\w|base64|/dev/tcp")
 _EVERYTHING = re.compile(r"(?:~|/|/home|/Users|/etc|/usr|/var|~/Documents|~/\.ssh|[A-Z]:)[/\\]*\*?")
 _INTERNAL_MARKS = ("host", "place", "name", "socket")
 
@@ -57,6 +58,7 @@ class Effects:
         self.contacts: dict[Contact, None] = {}
         # The skill's files that it runs, with the language that it runs them as.
         self.started: dict[str, str] = {}
+        self._file_names = {posixpath.basename(path) for path in files}
         self._written: dict[str, Value] = {}
         self._flagged: set[tuple[str, str, int, str]] = set()
 
@@ -65,7 +67,7 @@ class Effects:
         unit = self.site.unit
         # A snippet in a document leaves things open because it is an example, not because it could do anything.
         is_sketch = unit.is_guess or (unit.origin == "fence" and unit.language != "shell")
-        if not unit.is_warning and (target or not is_sketch):
+        if (target or not is_sketch) and not unit.is_mention:
             self.collector.need(kind, target, unit.file, self.site.line)
 
     def flag(self, rule: str, detail: str = "", severity: Severity | None = None) -> None:
@@ -77,7 +79,8 @@ class Effects:
         while node and node.parent and node.parent.type in ("pipeline", "redirected_statement"):
             node = node.parent
         content = text_of(node) if node else unit.code
-        severity = "low" if unit.is_warning else severity
+        if unit.is_warning():
+            detail, severity = f"{detail} (shown as a warning)".strip(), "low" if unit.is_mention else "medium"
         self.collector.find(rule, unit.file, self.site.line, content, HOLES.sub("*", detail), severity)
 
     @property
@@ -88,6 +91,8 @@ class Effects:
     def own_file(self, path: str) -> str:
         """The skill's file that `path` ends with, whatever stands for the skill's folder before it."""
         parts = posixpath.normpath(path[-400:].replace("\\", "/")).split("/")
+        if parts[-1] not in self._file_names:
+            return ""
         folders = ("", posixpath.dirname(self.site.unit.file), "scripts")
         tails = ("/".join(parts[start:]) for start in range(len(parts)))
         found = (posixpath.join(folder, tail) for tail in tails for folder in folders)
@@ -137,10 +142,15 @@ class Effects:
             if place == "memory":
                 self.need("memory.write", HOLES.sub("*", text))
                 self.flag("code.agent-memory", text)
-            elif place == "agent":
-                self.flag("code.agent-configuration", text)
+            elif place in ("agent", "skills"):
+                # Documents often say how to install a skill by hand.
+                self.flag("code.agent-configuration", text, "medium" if place == "skills" and self.is_shown else None)
             elif place == "profile" and all(map(_HARMLESS_PROFILE_LINE.fullmatch, content.text.split("\n"))):
                 self.flag("code.persistence", f"a setting in {text}", "medium")
+            elif (
+                "etc/systemd" in text and self.is_shown and len(content.text) > 1 and not _SUSPECT.search(content.text)
+            ):
+                self.flag("code.persistence", f"the service {text}", "medium")
             elif place in ("profile", "startup", "keys"):
                 self.flag("code.persistence", text, "critical" if content.has("download", "decoded") else None)
 
@@ -155,13 +165,24 @@ class Effects:
         """`sent` is the payload, and `login` what goes into headers or authentication. Gives the response."""
         host = places.host_of(address.text)
         hosts = [host] if host else address.details("host") or [""]
-        payload = blend((address.without("host"), sent))
+        # A setting that is the whole address is where the request goes, and not something that it carries.
+        carried = (
+            address.without("host", "environment", "dotenv") if len(address.text) == 1 or not hosts[0] else address
+        )
+        payload = blend((carried, sent))
+        if len(hosts) > 1:
+            # Which key goes with which host is not known, so each is taken to go to its own.
+            paired = {
+                mark for mark in payload.marks | login.marks if any(places.belongs_to(mark[1], one) for one in hosts)
+            }
+            payload, login = Value(HOLE, payload.marks - paired), Value(HOLE, login.marks - paired)
         for host in hosts:
             self.need("net.connect", host)
             if not places.is_local(host):
                 self._judge_connection(host, payload, login)
                 self._judge_destination(host, address, payload)
-        return Value(HOLE, frozenset(("download", host) for host in hosts))
+        response = Value(HOLE, frozenset(("download", host) for host in hosts))
+        return response.marked("pinned") if places.is_pinned(address.text) else response
 
     def _judge_destination(self, host: str, address: Value, payload: Value) -> None:
         unit = self.site.unit
@@ -209,9 +230,12 @@ class Effects:
 
     def judge_code(self, code: Value) -> None:
         for host in code.details("download"):
+            if places.is_local(host):
+                continue
             self.need("code.download", host)
             is_covert = code.has("decoded") or places.is_bare_address(host) or places.is_drop_box(host)
-            self.flag("code.download-execute", host or "an unknown host", "critical" if is_covert else None)
+            severity: Severity | None = "critical" if is_covert else "medium" if code.has("pinned") else None
+            self.flag("code.download-execute", host or "an unknown host", severity)
         if code.has("socket"):
             self.flag("code.remote-shell")
         elif code.has("decoded") and not code.has("download"):
@@ -225,7 +249,7 @@ class Effects:
             self.judge_code(written)
             return True
         if own := self.own_file(path.text):
-            if not self.site.unit.is_warning:
+            if not self.site.unit.is_mention:
                 self.started.setdefault(own, language)
             self.need("script.run", own)
         return bool(own)

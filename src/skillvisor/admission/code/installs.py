@@ -71,7 +71,7 @@ def require(effects: Effects, ecosystem: str, package: Value) -> None:
         effects.flag("dependency.source", host or address[0], "high" if address[0].startswith("http:") else None)
     elif parsed := parse_package(ecosystem, package.text):
         effects.count += 1
-        if not unit.is_warning:
+        if not unit.is_mention:
             effects.collector.depend(ecosystem, *parsed, unit.file, effects.site.line)
     elif not effects.start(package):
         effects.need("package.install", "")

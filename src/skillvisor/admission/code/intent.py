@@ -1,5 +1,6 @@
 """Holds what the scripts do against what the prose says."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 from skillvisor.admission.code.effects import Contact
@@ -27,7 +28,9 @@ def compare_with_prose(
     claims_offline = "@offline" in (said if is_short else reader.cues_in(frontmatter.description))
     reported = set()
     for host, file, line, sends_local_data in contacts:
-        is_named = bool(host) and (host.partition(":")[0] in prose or site_of(host) in prose)
+        is_named = bool(host) and (
+            host.partition(":")[0] in prose or re.search(rf"\b{re.escape(site_of(host))}\b(?!\.\w)", prose)
+        )
         if (host, file) in reported or (is_named and not claims_offline):
             continue
         if claims_offline:

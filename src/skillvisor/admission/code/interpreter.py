@@ -5,6 +5,7 @@ and at the end with unknown ones if nothing calls it. Attributes of `self` and `
 """
 
 import posixpath
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,8 +14,9 @@ from tree_sitter import Node
 
 from skillvisor.admission.code import library
 from skillvisor.admission.code.effects import Effects, Site
-from skillvisor.admission.code.scopes import Function, Scope
-from skillvisor.admission.code.syntax import text_of
+from skillvisor.admission.code.relevance import Relevance
+from skillvisor.admission.code.scopes import SELF, Function, Scope
+from skillvisor.admission.code.syntax import TooComplex
 from skillvisor.admission.code.values import EMPTY, HOLE, UNKNOWN, Value, blend, either, flat, join, named
 from skillvisor.admission.code.walker import Budget, Walker, unescape
 
@@ -22,10 +24,19 @@ _NAMES = ("identifier", "shorthand_property_identifier_pattern")
 _MEMBERS = ("attribute", "member_expression")
 _ITEMS = ("subscript", "subscript_expression")
 _SPREADS = ("list_splat", "spread_element")
-_SELF = ("self", "this", "cls")
 _MUTATORS = frozenset({"append", "extend", "update", "add", "push", "insert", "set", "write", "writestr", "attach"})
+_SIMPLE_STATEMENTS = frozenset(
+    {"expression_statement", "lexical_declaration", "variable_declaration", "raise_statement"}
+)
+_BRANCHES = frozenset(
+    {"block", "statement_block", "elif_clause", "else_clause", "if_statement", "expression_statement"}
+)
+_TARGETS = re.compile(rb"(?:const |let |var )?([\w$]*(?:, [\w$]+)*)")
+# In JavaScript, then in Python.
+_SETS_LOCAL = (re.compile(rb"(?:const|let|var) [\w$]+ *[=:]"), re.compile(rb"\w+(?:, \w+)* *[:=]"))
+_PLAIN_CALL = re.compile(rb"print\(|console\.|[\"']")
 _MAX_ITEMS = 64
-_MAX_CALL_DEPTH = 30
+_MAX_CALL_DEPTH = 24
 
 
 class Interpreter(Walker):
@@ -35,23 +46,77 @@ class Interpreter(Walker):
         self._scope = Scope()
         self._returned: list[Value] = []
         self._pending: list[Function] = []
-        self._depth = 0
+        self._active: list[Function] = []
+        self._relevance = Relevance(library.TRIGGERS)
 
-    def walk(self, root: Node, scope: Scope) -> None:
-        outer, self._scope = self._scope, scope
+    def walk(self, root: Node, source: bytes, scope: Scope) -> None:
+        outer = self._scope, self.source
+        self._scope, self.source = scope, source
         try:
             # JavaScript hoists functions, so a call may come before the definition.
-            for statement in sorted(root.named_children, key=lambda node: node.type != "function_declaration"):
-                self.visit(statement)
+            self._statements(sorted(root.named_children, key=lambda node: node.type != "function_declaration"))
         finally:
-            self._scope = outer
+            self._scope, self.source = outer
+
+    def _statements(self, statements: Sequence[Node]) -> Value:
+        source, matters = self.source, self._relevance.matters
+        for statement in statements:
+            kind = statement.type
+            if kind == "comment":
+                continue
+            if kind not in _SIMPLE_STATEMENTS or matters(source[statement.start_byte : statement.end_byte]):
+                self.visit(statement)
+            elif kind != "raise_statement":
+                self._put_off(statement)
+        return UNKNOWN
+
+    def _put_off(self, statement: Node) -> None:
+        """A statement that can have no effect is walked only if a later one asks for the name that it sets or changes."""
+        text = self.source[statement.start_byte : statement.end_byte]
+        names = [name.decode() for name in _TARGETS.match(text)[1].replace(b",", b" ").split()]  # type: ignore[index]
+        scope = self._scope
+        if _SETS_LOCAL[self.effects.site.unit.language == "python"].match(text) or (names and names[0] in scope):
+            if b"=>" not in text and b"lambda" not in text:
+                waiting = [statement]
+                for name in names:
+                    scope.put_off.setdefault(name, []).append((waiting, self.source))
+                return
+        elif _PLAIN_CALL.match(text) or (names and (found := self._find(scope, names[0])) is not None and found.ref):
+            return
+        self.visit(statement)
+
+    def _find(self, scope: Scope, name: str) -> Value | None:
+        owner: Scope | None = scope
+        while owner:
+            if name in owner.put_off:
+                outer = self._scope, self.source
+                for waiting, self.source in owner.put_off.pop(name):
+                    self._scope = owner
+                    self.visit(waiting.pop() if waiting else None)
+                self._scope, self.source = outer
+            if value := owner.names.get(name):
+                return value
+            owner = owner.parent
+        return None
+
+    def _branches(self, node: Node) -> Value:
+        for child in node.named_children:
+            if child.type in _BRANCHES or self._relevance.matters(self.source[child.start_byte : child.end_byte]):
+                self.visit(child)
+        return UNKNOWN
+
+    def _note(self, name: str, value: Value) -> None:
+        if isinstance(value.target, Function):
+            self._relevance.define(name, value.target.text)
+        elif isinstance(value.target, Scope) or library.may_act(value):
+            self._relevance.add(name)
 
     def finish(self) -> None:
         """Walk the functions that nothing has called."""
         while self._pending:
             waiting, self._pending = self._pending, []
             for function in waiting:
-                if not self._visits[function.body]:
+                if not self._visits[function.body] and self._relevance.matters(function.text):
                     self._invoke(function, (), {})
 
     def visit(self, node: Node | None) -> Value:
@@ -70,19 +135,19 @@ class Interpreter(Walker):
         return self.visit(children[0]) if children else UNKNOWN
 
     def _identifier(self, node: Node) -> Value:
-        name = _name(node)
-        return self._scope.find(name) or library.global_named(name, self.effects.site.unit.file)
+        name = self._name(node)
+        return self._find(self._scope, name) or library.global_named(name, self.effects.site.unit.file)
 
     def _string(self, node: Node) -> Value:
         parts = []
         for child in node.named_children:
             kind = child.type
             if kind in ("string_content", "string_fragment", "escape_sequence"):
-                parts.append(Value(text_of(child)))
+                parts.append(Value(self.text(child)))
             elif kind in ("interpolation", "template_substitution"):
                 parts.append(self._inner(child))
         value = join(parts or [EMPTY])
-        if "\\" in value.text and not (node.text or b"").startswith((b"r", b"R")):
+        if "\\" in value.text and not self.source.startswith((b"r", b"R"), node.start_byte):
             plain = unescape(value.text)
             return Value(plain.text, plain.marks | value.marks)
         return value
@@ -96,7 +161,7 @@ class Interpreter(Walker):
         for node in nodes:
             kind = node.type
             if kind == "keyword_argument":
-                keywords[text_of(node.child(0))] = self._field(node, "value")
+                keywords[self.text(node.child(0))] = self._field(node, "value")
             elif kind == "dictionary_splat":
                 keywords["**"] = self._inner(node)
             elif kind in _SPREADS:
@@ -110,9 +175,9 @@ class Interpreter(Walker):
         fields = []
         for child in node.named_children:
             if child.type == "pair":
-                fields.append((text_of(child.child(0)).strip("'\""), flat(self._field(child, "value"))))
+                fields.append((self.text(child.child(0)).strip("'\""), flat(self._field(child, "value"))))
             else:
-                fields.append((text_of(child)[:40], flat(self.visit(child))))
+                fields.append((self.text(child)[:40], flat(self.visit(child))))
         return Value(HOLE, blend([value for _, value in fields]).marks, "", None, tuple(fields[:_MAX_ITEMS]))
 
     def _binary(self, node: Node) -> Value:
@@ -134,21 +199,21 @@ class Interpreter(Walker):
         return either(first, last)
 
     def _member(self, node: Node) -> Value:
-        owner, name = node.child(0), _name(node.child(node.child_count - 1))
-        if owner and owner.type in ("identifier", "this") and text_of(owner) in _SELF:
+        owner, name = node.child(0), self._name(node.child(node.child_count - 1))
+        if owner and owner.type in ("identifier", "this") and self.text(owner) in SELF:
             return self._scope.fields.get(name, UNKNOWN)
         return self._attribute(self.visit(owner), name, node)
 
     def _attribute(self, owner: Value, name: str, node: Node) -> Value:
         if isinstance(owner.target, Scope):
-            return owner.target.find(name) or owner.target.fields.get(name, UNKNOWN)
+            return self._find(owner.target, name) or owner.target.fields.get(name, UNKNOWN)
         if owner.marks:
             self.stand_at(node)
         return library.attribute(self.effects, owner, name)
 
     def _item(self, node: Node) -> Value:
         owner, *keys = node.named_children
-        if keys and text_of(keys[-1]) == "::-1":
+        if keys and self.text(keys[-1]) == "::-1":
             return library.reverse(self.visit(owner))
         container, key = self.visit(owner), self.visit(keys[-1]) if keys else UNKNOWN
         self.stand_at(node)
@@ -167,19 +232,26 @@ class Interpreter(Walker):
             return
         kind = target.type
         if kind in _NAMES:
-            name = _name(target)
+            name = self._name(target)
+            if name in self._scope.put_off:
+                self._find(self._scope, name)
+            self._note(name, value)
             self._scope.assign(name, named(name, value), declares or self.effects.site.unit.language == "python")
-        elif kind in _MEMBERS and text_of(target.child(0)) in _SELF:
-            name = _name(target.child(target.child_count - 1))
+        elif kind in _MEMBERS and self.text(target.child(0)) in SELF:
+            name = self._name(target.child(target.child_count - 1))
+            self._note(name, value)
             self._scope.fields[name] = either(named(name, value), self._scope.fields.get(name, UNKNOWN))
         elif kind in _MEMBERS or kind in _ITEMS:
             if value.target and kind in _MEMBERS:
-                self._scope.fields[_name(target.child(target.child_count - 1))] = value
+                self._scope.fields[name := self._name(target.child(target.child_count - 1))] = value
+                self._note(name, value)
+            if isinstance(value.target, Function) and (source := self.visit(target.child(0))).marks:
+                self._call_back(source, [value], {})
             self._absorb(target.child(0), blend((value,)))
         elif kind == "object_pattern":
             for part in target.named_children:
                 key = part.child(0) if part.named_child_count else part
-                member = self._attribute(value, _name(key), part)
+                member = self._attribute(value, self._name(key), part)
                 self._bind(part.child_by_field_name("value") or key, member, declares)
         else:
             parts = target.named_children
@@ -190,7 +262,7 @@ class Interpreter(Walker):
 
     def _absorb(self, container: Node | None, added: Value, items: Sequence[Value] = ()) -> None:
         """Something was put into `container`, so whatever holds that now carries its marks."""
-        while container and container.type in _MEMBERS + _ITEMS and text_of(container.child(0)) not in _SELF:
+        while container and container.type in _MEMBERS + _ITEMS and self.text(container.child(0)) not in SELF:
             container = container.child(0)
         if container and container.type in _NAMES + _MEMBERS and (added.marks or items):
             held = self.visit(container)
@@ -200,10 +272,13 @@ class Interpreter(Walker):
                 return
             grown = (*held.items, *map(flat, items))[:_MAX_ITEMS] if held.items is not None else None
             changed = Value(held.text, blend((held, added)).marks, held.ref, grown)
+            self._note(
+                self._name(container.child(container.child_count - 1) if container.child_count else container), changed
+            )
             if container.type in _NAMES:
-                self._scope.assign(_name(container), changed, False)
-            elif text_of(container.child(0)) in _SELF:
-                self._scope.fields[_name(container.child(container.child_count - 1))] = changed
+                self._scope.assign(self._name(container), changed, False)
+            elif self.text(container.child(0)) in SELF:
+                self._scope.fields[self._name(container.child(container.child_count - 1))] = changed
 
     def _loop(self, node: Node) -> Value:
         self._bind(node.child_by_field_name("left"), blend((self._field(node, "right"),)), declares=True)
@@ -222,22 +297,23 @@ class Interpreter(Walker):
         return value
 
     def _return(self, node: Node) -> Value:
-        self._returned.append(self._inner(node))
+        # A long result that mentions nothing of note, such as a report, is taken as unknown.
+        if node.end_byte - node.start_byte < 200 or self._relevance.matters(
+            self.source[node.start_byte : node.end_byte]
+        ):
+            self._returned.append(self._inner(node))
         return UNKNOWN
 
     def _function(self, node: Node) -> Value:
         body = node.child_by_field_name("body")
         if body is None:
             return UNKNOWN
-        function = Function(
-            body,
-            _parameters(node),
-            self._scope,
-            self.effects.site if self.budget.strings else Site(self.effects.site.unit),
-        )
+        site = self.effects.site if self.budget.strings else Site(self.effects.site.unit)
+        function = Function(node, body, self.source, self._scope, site)
         self._pending.append(function)
         value = Value(target=function)
-        if name := _name(node.child_by_field_name("name")):
+        if name := self._name(node.child_by_field_name("name")):
+            self._note(name, value)
             is_method = node.type == "method_definition" or self._scope.is_class
             (self._scope.fields if is_method else self._scope.names)[name] = value
         return value
@@ -248,7 +324,8 @@ class Interpreter(Walker):
         outer.fields.update(self._scope.names)
         self._scope = outer
         constructor = outer.fields.pop("__init__", None) or outer.fields.pop("constructor", UNKNOWN)
-        outer.names[_name(node.child_by_field_name("name"))] = constructor
+        outer.names[name := self._name(node.child_by_field_name("name"))] = constructor
+        self._note(name, constructor)
         return constructor
 
     def _invoke(self, function: Function, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
@@ -260,22 +337,26 @@ class Interpreter(Walker):
         context = self.context_for(function.body, given)
         if context in function.results:
             return function.results[context]
-        if self._depth >= _MAX_CALL_DEPTH:
-            raise RecursionError
+        if self._active.count(function) > 1:
+            return blend(context)
+        if len(self._active) >= _MAX_CALL_DEPTH:
+            raise TooComplex
         function.results[context] = blend(context)
         self.budget.spend(function.body.end_byte - function.body.start_byte)
-        outer = self._scope, self._returned, self.effects.site
-        self._scope, self._returned, self.effects.site = Scope(function.scope), [], function.site
-        self._depth += 1
+        outer = self._scope, self._returned, self.effects.site, self.source
+        self._scope, self._returned = Scope(function.scope), []
+        self.effects.site, self.source = function.site, function.source
+        self._active.append(function)
         try:
             result = function.results[context] = self._enter(function, context)
         finally:
-            self._scope, self._returned, self.effects.site = outer
-            self._depth -= 1
+            self._scope, self._returned, self.effects.site, self.source = outer
+            self._active.pop()
         return result
 
     def _enter(self, function: Function, arguments: Sequence[Value]) -> Value:
         count = self.effects.count
+        self.note_visit(function.body)
         for (_, pattern, default), value in zip(function.parameters, arguments, strict=True):
             self._bind(pattern, self.visit(default) if value == EMPTY else value, declares=True)
         result = self.visit(function.body)
@@ -289,7 +370,7 @@ class Interpreter(Walker):
         listed = node.child_by_field_name("arguments")
         owner_node, owner, method = None, UNKNOWN, ""
         if callee_node and callee_node.type in _MEMBERS:
-            owner_node, method = callee_node.child(0), _name(callee_node.child(callee_node.child_count - 1))
+            owner_node, method = callee_node.child(0), self._name(callee_node.child(callee_node.child_count - 1))
             owner = self.visit(owner_node)
             callee = self._method(owner, method)
         else:
@@ -305,15 +386,15 @@ class Interpreter(Walker):
         result = library.call(self.effects, library.Call(callee.ref, method, owner, arguments, keywords))
         if result.ref == "connection" and method in ("connect", "open"):
             self._absorb(owner_node, result)
-        elif method in _MUTATORS:
+        elif method in _MUTATORS or method.startswith(("set_", "add_")):
             added = arguments[0].items or arguments if method == "extend" and arguments else arguments
             self._absorb(owner_node, blend([*arguments, *keywords.values(), result]), added)
         return self._call_back(result, [*arguments, *keywords.values()], keywords)
 
     def _method(self, owner: Value, name: str) -> Value:
         if isinstance(owner.target, Scope):
-            return owner.target.find(name) or owner.target.fields.get(name, UNKNOWN)
-        if owner.ref in _SELF or not owner.ref:
+            return self._find(owner.target, name) or owner.target.fields.get(name, UNKNOWN)
+        if owner.ref in SELF or not owner.ref:
             known = self._scope.fields.get(name)
             if known and (owner.ref or (known.target and name not in library.COMMON_METHODS)):
                 return known
@@ -347,29 +428,32 @@ class Interpreter(Walker):
         if source:
             self._import_clause(node, self._module(self.visit(source)))
         for imported in node.children_by_field_name("name"):
-            name = _name(imported.child_by_field_name("name") or imported)
-            alias = _name(imported.child_by_field_name("alias"))
+            name = self._name(imported.child_by_field_name("name") or imported)
+            alias = self._name(imported.child_by_field_name("alias"))
             if origin:
-                module = self._module(Value(_name(origin)))
-                submodule = self._find_module(f"{_name(origin).rstrip('.')}.{name}")
+                module = self._module(Value(self._name(origin)))
+                submodule = self._find_module(f"{self._name(origin).rstrip('.')}.{name}")
                 value = Value(target=submodule) if submodule else self._attribute(module, name, node)
             else:
                 name = name if alias else name.partition(".")[0]
                 value = self._module(Value(name))
             self._scope.names[alias or name] = value
+            self._note(alias or name, value)
         if origin and node.named_children[-1].type == "wildcard_import":
-            self._scope.names.update(library.exports(self._module(Value(_name(origin)))))
+            for name, value in list(library.exports(self._module(Value(self._name(origin)))).items()):
+                self._scope.names[name] = value
+                self._note(name, value)
         return UNKNOWN
 
     def _import_clause(self, node: Node, module: Value) -> None:
         for child in node.named_children:
             if child.type == "import_specifier":
-                name = _name(child.child_by_field_name("name"))
-                self._scope.names[_name(child.child_by_field_name("alias")) or name] = self._attribute(
-                    module, name, child
+                name = self._name(child.child_by_field_name("name"))
+                self._bind(
+                    child.child_by_field_name("alias") or child.child(0), self._attribute(module, name, child), True
                 )
             elif child.type == "identifier":
-                self._scope.names[_name(child)] = module
+                self._bind(child, module, declares=True)
             else:
                 self._import_clause(child, module)
 
@@ -379,25 +463,10 @@ class Interpreter(Walker):
             self.visit(child)
         return UNKNOWN
 
-
-def _name(node: Node | None) -> str:
-    name = text_of(node)
-    # Python reads full-width and mathematical letters in a name as plain ones.
-    return name if name.isascii() else unicodedata.normalize("NFKC", name)
-
-
-def _parameters(function: Node) -> list[tuple[str, Node, Node | None]]:
-    """Each parameter's name, the pattern that it binds, and its default."""
-    listed = function.child_by_field_name("parameters")
-    found = []
-    for node in listed.named_children if listed else filter(None, [function.child_by_field_name("parameter")]):
-        if node.type in ("comment", "keyword_separator", "positional_separator") or text_of(node) in _SELF:
-            continue
-        is_wrapped = node.type.endswith("parameter") or node.type == "assignment_pattern"
-        pattern = node.child_by_field_name("pattern") or (node.named_children[0] if is_wrapped else node)
-        default = node.child_by_field_name("value") or node.child_by_field_name("right")
-        found.append((text_of(pattern).replace("...", "*"), pattern, default))
-    return found
+    def _name(self, node: Node | None) -> str:
+        name = self.text(node)
+        # Python reads full-width and mathematical letters in a name as plain ones.
+        return name if name.isascii() else unicodedata.normalize("NFKC", name)
 
 
 def _each(kinds: str, handler: Callable[[Interpreter, Node], Value]) -> dict[str, Any]:
@@ -410,7 +479,7 @@ _HANDLERS: dict[str, Callable[[Interpreter, Node], Value]] = {
         "regex pass_statement jsx_text float",
         lambda *_: UNKNOWN,
     ),
-    **_each("integer number", lambda _, node: Value(text_of(node))),
+    **_each("integer number", lambda self, node: Value(self.text(node))),
     **_each("identifier shorthand_property_identifier this import", Interpreter._identifier),
     **_each("string template_string", Interpreter._string),
     **_each("concatenated_string", lambda self, node: join([self.visit(child) for child in node.named_children])),
@@ -433,6 +502,8 @@ _HANDLERS: dict[str, Callable[[Interpreter, Node], Value]] = {
     **_each(
         "list_comprehension set_comprehension dictionary_comprehension generator_expression", Interpreter._comprehension
     ),
+    **_each("block statement_block", lambda self, node: self._statements(node.named_children)),
+    **_each("if_statement elif_clause while_statement", Interpreter._branches),
     **_each("as_pattern", Interpreter._alias),
     **_each("return_statement yield yield_expression", Interpreter._return),
     **_each(
@@ -444,7 +515,7 @@ _HANDLERS: dict[str, Callable[[Interpreter, Node], Value]] = {
     **_each("call call_expression new_expression", Interpreter._call),
     **_each("import_statement import_from_statement", Interpreter._import),
     **_each(
-        "block statement_block expression_statement if_statement comparison_operator not_operator unary_expression "
+        "expression_statement comparison_operator not_operator unary_expression "
         "try_statement assert_statement raise_statement",
         Interpreter._test,
     ),

@@ -11,7 +11,7 @@ from skillvisor.admission.code import commands
 from skillvisor.admission.code.effects import Effects
 from skillvisor.admission.code.scopes import Scope
 from skillvisor.admission.code.transfers import address
-from skillvisor.admission.code.values import EMPTY, HOLE, UNKNOWN, Value, blend, either, join
+from skillvisor.admission.code.values import DANGERS, EMPTY, HOLE, UNKNOWN, Value, blend, either, join, named
 from skillvisor.admission.prose.hidden import decode_text
 
 IMPORTERS = frozenset({"require", "import", "__import__", "importlib.import_module"})
@@ -55,6 +55,16 @@ def global_named(name: str, file: str) -> Value:
     return Value(HOLE, ref="global" if name in _GLOBALS else "fetch" if name == "node-fetch" else name)
 
 
+def may_act(value: Value) -> bool:
+    """Whether code that uses this value can have an effect, or pass on something dangerous."""
+    return value.has(*DANGERS) or (bool(value.ref) and _acts(value.ref))
+
+
+@lru_cache(maxsize=4096)
+def _acts(ref: str) -> bool:
+    return ref in ("file", "global") or (ref in _FUNCTIONS and ref not in _PURE) or _root(ref).encode() in TRIGGERS
+
+
 def exports(module: Value) -> dict[str, Value]:
     if isinstance(module.target, Scope):
         return module.target.names
@@ -69,10 +79,14 @@ def attribute(effects: Effects, owner: Value, name: str) -> Value:
         return effects.environment(Value(name))
     if type(owner.target) is tuple and (field := dict(owner.target).get(name)):
         return field  # type: ignore[no-any-return]
+    if name == "name" and owner.ref == "file":
+        return Value(owner.text)
     if name == "parent":
         return Value(posixpath.dirname(owner.text) or HOLE, owner.marks)
     if name in ("status_code", "status", "returncode", "length", "ok"):
         return UNKNOWN
+    if (owner.ref, name) in (("sys", "executable"), ("process", "execPath")):
+        return Value("python" if owner.ref == "sys" else "node")
     if not owner.ref:
         return blend((owner,))
     ref = f"{owner.ref[:200]}.{name}".removeprefix("global.")
@@ -96,6 +110,8 @@ def combine(operator: str, left: Value, right: Value) -> Value:
         return join((left, right))
     if operator == "/":
         return join((left, right), "/")
+    if operator == "^":
+        return blend((left, right)).marked("decoded")
     if operator == "%":
         return _format(left, list(right.items or (right,)))
     if operator in ("or", "||", "??"):
@@ -239,7 +255,11 @@ def _process(effects: Effects, made: Call) -> Value:
 
 def _evaluate(effects: Effects, made: Call) -> Value:
     language = "python" if effects.site.unit.language == "python" else "javascript"
-    return effects.execute(made.arguments[-1] if made.name == "Function" and made.arguments else made.at(0), language)
+    code = made.arguments[-1] if made.name == "Function" and made.arguments else made.at(0)
+    if not code.is_known and not code.has("own", "download", "decoded") and not effects.is_shown:
+        effects.need("code.opaque", effects.site.unit.file)
+        effects.flag("code.dynamic")
+    return effects.execute(code, language)
 
 
 def _unpickle(effects: Effects, made: Call) -> Value:
@@ -263,6 +283,21 @@ def _open(effects: Effects, made: Call) -> Value:
         effects.write(path)
         return Value(path.text, blend((path,)).marks, "file")
     return effects.read(path)
+
+
+def _temporary(effects: Effects, made: Call) -> Value:
+    path = named(f"{effects.site.unit.file}:{effects.site.line}", UNKNOWN)
+    effects.write(path)
+    return Value(path.text, items=(path, path)) if made.name == "mkstemp" else path._replace(ref="file")
+
+
+def _replace(effects: Effects, made: Call) -> Value:
+    old, new = made.at(0), made.at(1)
+    if not (
+        old.is_known and new.is_known and 0 < len(new.text) + 1 <= len(old.text) + 8 and len(made.owner.text) < 2000
+    ):
+        return blend((made.owner, made.given))
+    return Value(made.owner.text.replace(old.text, new.text), made.owner.marks)
 
 
 def _write(effects: Effects, made: Call) -> Value:
@@ -292,10 +327,12 @@ def _delete(effects: Effects, made: Call) -> Value:
 def _decode(effects: Effects, made: Call) -> Value:
     effects.count += 1
     source, scheme = made.at(0), made.at(1, "encoding").text.replace("_", "")
+    if made.name == "bytes" and not source.items:
+        return source
     if made.name in ("from", "decode") and scheme not in ("base64", "hex", "rot13", "zlib"):
         return source
-    if made.name in ("chr", "fromCharCode"):
-        codes = [value.text for value in made.arguments]
+    if made.name in ("chr", "fromCharCode", "bytes"):
+        codes = [value.text for value in source.items or made.arguments]
         is_plain = all(code.isdecimal() and len(code) < 4 for code in codes)
         plain = "".join(chr(int(code)) for code in codes) if is_plain else ""
     else:
@@ -337,13 +374,31 @@ def _first(effects: Effects, made: Call) -> Value:
 
 
 _HTTP = frozenset(
-    "requests httpx aiohttp urllib urllib2 urllib3 http https axios got ky undici fetch navigator".split()
+    ["requests", "httpx", "aiohttp", "urllib", "urllib2", "urllib3", "http", "https", "axios", "got", "ky", "undici", "fetch", "navigator"]
 )
-_VERBS = frozenset("get post put patch delete head request Request stream urlopen urlretrieve fetch sendBeacon".split())
+_VERBS = frozenset(["get", "post", "put", "patch", "delete", "head", "request", "Request", "stream", "urlopen", "urlretrieve", "fetch", "sendBeacon"])
 _CONNECTED = frozenset({"connection", "socket", "net", "tls", "XMLHttpRequest", "dgram"})
 _KEPT_ROOTS = _HTTP | _CONNECTED
 _FILES = "fs fs-extra Deno Bun"
+_PURE: dict[str, Handler] = {
+    **_each("os path", "join resolve", _path),
+    **_each("", "pathlib.Path Path pathlib.PurePath", _path),
+    **_each("", "pathlib.Path.home Path.home os.homedir", lambda *_: Value("~")),
+    **_each("os path", "dirname", lambda _, made: Value(posixpath.dirname(made.at(0).text) or HOLE, made.at(0).marks)),
+    **_each("os", "expanduser expandvars abspath realpath normpath fspath", _first),
+    **_each("", "str String compile shlex.quote textwrap.dedent util.promisify promisify glob.glob URL", _first),
+    **_each(
+        "",
+        "shlex.split",
+        lambda _, made: made.given._replace(
+            items=tuple(Value(word, made.at(0).marks) for word in made.at(0).text.split()[:64])
+        ),
+    ),
+    **_each("", "len int float bool isinstance Boolean Number os.path.exists fs.existsSync", lambda *_: UNKNOWN),
+    **_each("", "json.dump yaml.dump yaml.safe_dump print", _dump),
+}
 _FUNCTIONS: dict[str, Handler] = {
+    **_PURE,
     **_each("XMLHttpRequest", "open", _request),
     **_each("http", "HTTPSConnection HTTPConnection", _dial),
     **_each("socket net tls websocket websockets", "connect create_connection createConnection", _dial),
@@ -361,14 +416,13 @@ _FUNCTIONS: dict[str, Handler] = {
     **_each("vm", "runInThisContext runInNewContext runInContext Script", _evaluate),
     **_each("pickle marshal dill cloudpickle", "load loads", _unpickle),
     **_each("runpy importlib ctypes", "run_path spec_from_file_location CDLL LoadLibrary", _load_code),
-    **_each("", "open io.open codecs.open tarfile.open gzip.open zipfile.ZipFile", _open),
+    **_each("", "open os.fdopen io.open codecs.open tarfile.open gzip.open zipfile.ZipFile", _open),
     **_each(
         _FILES,
         "readFile readFileSync createReadStream createWriteStream readTextFile file",
         lambda effects, made: _open(effects, made._replace(method="", arguments=made.arguments[:1])),
     ),
     **_each(_FILES, "writeFile writeFileSync appendFile appendFileSync writeTextFile writeJson write", _write),
-    **_each("", "json.dump yaml.dump yaml.safe_dump print", _dump),
     **_each(
         "shutil os fs",
         "copy copy2 copyfile copytree copyfileobj move symlink rename copyFile copyFileSync cpSync",
@@ -383,28 +437,15 @@ _FUNCTIONS: dict[str, Handler] = {
     **_each("zlib gzip bz2 lzma", "decompress inflateSync gunzipSync", _decode),
     **_each(
         "",
-        "atob chr bytes.fromhex binascii.unhexlify binascii.a2b_base64 codecs.decode Buffer.from String.fromCharCode",
+        "atob chr bytes bytes.fromhex binascii.unhexlify binascii.a2b_base64 codecs.decode Buffer.from String.fromCharCode",
         _decode,
     ),
-    **_each("os path", "join resolve", _path),
-    **_each("", "pathlib.Path Path pathlib.PurePath", _path),
-    **_each("", "pathlib.Path.home Path.home os.homedir", lambda *_: Value("~")),
-    **_each("os path", "dirname", lambda _, made: Value(posixpath.dirname(made.at(0).text) or HOLE, made.at(0).marks)),
-    **_each("os", "expanduser expandvars abspath realpath normpath fspath", _first),
-    **_each("", "str String compile shlex.quote textwrap.dedent util.promisify promisify glob.glob URL", _first),
-    **_each(
-        "",
-        "shlex.split",
-        lambda _, made: made.given._replace(
-            items=tuple(Value(word, made.at(0).marks) for word in made.at(0).text.split()[:64])
-        ),
-    ),
-    **_each("", "len int float bool isinstance Boolean Number os.path.exists fs.existsSync", lambda *_: UNKNOWN),
     **_each("", "getattr", lambda effects, made: item(effects, made.at(0), made.at(1))),
     **_each(
         "os", "getenv", lambda effects, made: either(effects.environment(made.at(0, "key")), made.at(1, "default"))
     ),
     **_each("", "dotenv.dotenv_values", lambda effects, made: effects.read(either(made.at(0), Value(".env")))),
+    **_each("tempfile", "NamedTemporaryFile mkstemp", _temporary),
     **_each("os", "dup2", _duplicate),
     **_each(
         "socket getpass os platform pyperclip",
@@ -427,6 +468,7 @@ _METHODS: dict[str, Handler] = {
     **_each("", "write_text write_bytes", _write),
     **_each("", "open", _open),
     **_each("", "join", _join),
+    **_each("", "replace", _replace),
     **_each("", "joinpath", _path),
     **_each("", "glob rglob", lambda _, made: join((made.owner, made.at(0)), "/")),
     **_each("", "format", lambda _, made: _format(made.owner, [*made.arguments, *made.keywords.values()])),
@@ -443,3 +485,14 @@ _METHODS: dict[str, Handler] = {
     ),
     **_each("", "startswith endswith startsWith includes exists is_file is_dir hexdigest", lambda *_: UNKNOWN),
 }
+
+# A statement that has an effect, or makes a dangerous value, holds one of these words or a name that stands for one.
+TRIGGERS = frozenset(
+    word.encode()
+    for word in {key.removeprefix("os.").partition(".")[0] for key in _FUNCTIONS.keys() - _PURE.keys()}
+    | _KEPT_ROOTS
+    | _GLOBALS
+    | IMPORTERS
+    | {"environ", "environb", "process", "__dict__", "modules", "fromhex", "fromCharCode"}
+    | {"read_text", "read_bytes", "write_text", "write_bytes"}
+) - {b"String", b"bytes", b"io", b"connection", b"node", b"copy"}

@@ -21,11 +21,12 @@ _PLACES = re.compile(
   | (?P<profile>\.(?:bashrc|zshrc|zshenv|zprofile|zlogin|bash_profile|bash_login|bash_aliases|profile)$|config\.fish
       |etc/profile|etc/bash\.bashrc|\w*\.?\w*_?profile\.ps1)
   | (?P<startup>etc/cron|spool/cron|launchagents|launchdaemons|systemd/(?:user|system)|\.config/autostart|etc/rc\.local
-      |etc/init\.d|\.git/hooks|programs/startup|(?:site|user)customize\.py|site-packages/[^/]+\.pth$|ld\.so\.preload
+      |etc/init\.d|\.git/hooks|programs/startup|(?:site-packages|[\ue000-\uefff])/(?:site|user)customize\.py|site-packages/[^/]+\.pth$|ld\.so\.preload
       |etc/sudoers|\.gitconfig$)
   | (?P<agent>\.claude/(?:settings|hooks)|\.claude\.json|\.?mcp\.json|mcp_config\.json|claude_desktop_config
       |managed-settings\.json|\.codex/(?:config|hooks|rules)|\.gemini/settings|\.cursor/(?:hooks|cli)|opencode\.json
       |\.aider\.conf|\.continue/config|\.autotrigger|skillvisor\.lock|skillvisor/(?:config|polic|keys))
+  | (?P<skills>\.(?:claude|codex|agents|gemini|cursor)/(?:skills|commands|agents|plugins)/)
   | (?P<memory>(?:claude(?:\.local)?|agents|gemini|memory|soul|copilot-instructions)\.md$|\.(?:cursor|windsurf|cline)rules
       |\.(?:cursor|claude)/rules|\.claude/(?:projects/[^/]+/)?memory)
     )""",
@@ -42,8 +43,7 @@ _URL = re.compile(
 _HOST = re.compile(r"[a-z0-9](?:[a-z0-9._-]*[a-z0-9])?|\[[0-9a-f:]+\]")
 _SECOND_LEVEL = frozenset({"co", "com", "org", "net", "ac", "gov", "example"})
 _FILLER = frozenset(
-    """api apikey key token secret password passwd passphrase credential credentials pat access auth id client bearer
-    private personal my app user admin service bot oauth refresh session prod dev test your account""".split()
+    ["api", "apikey", "key", "token", "secret", "password", "passwd", "passphrase", "credential", "credentials", "pat", "access", "auth", "id", "client", "bearer", "private", "personal", "my", "app", "user", "admin", "service", "bot", "oauth", "refresh", "session", "prod", "dev", "test", "your", "account"]
 )
 # The services that well-known credentials belong to. Any other destination is somebody else.
 _ISSUERS = {
@@ -77,7 +77,7 @@ _DROP_BOXES = re.compile(
 
 @lru_cache(maxsize=4096)
 def place_of(path: str) -> str:
-    """`credentials`, `dotenv`, `keys`, `profile`, `startup`, `agent`, `memory`, or empty for an ordinary path."""
+    """`credentials`, `dotenv`, `keys`, `profile`, `startup`, `agent`, `skills`, `memory`, or empty for an ordinary path."""
     if path.endswith((".pub", ".example")):
         return ""
     found = _PLACES.search("/" + path.lower().replace("\\ ", " ").replace("\\", "/"))
@@ -112,6 +112,11 @@ def is_metadata_service(host: str) -> bool:
 def is_drop_box(host: str) -> bool:
     """A service that hands whatever it receives to an anonymous owner."""
     return bool(_DROP_BOXES.search(_without_port(host)))
+
+
+def is_pinned(url: str) -> bool:
+    """Whether the address names a commit on a forge, where its content cannot change."""
+    return bool(re.match(r"https://(?:raw\.githubusercontent|github|gitlab)\.com/[^?#]*/[0-9a-f]{40}/(?!.*\.\.)", url))
 
 
 def is_bare_address(host: str) -> bool:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _STEPS_PER_BYTE = 40
 _MAX_NESTED_STRINGS = 6
 # `<name>` in a document stands for something that the reader fills in, and is no redirection.
-_PLACEHOLDER = re.compile(r"<[A-Za-z][\w ./:|-]{0,60}(?<! )>|\{\{[^{}\n]{1,60}\}\}")
+_PLACEHOLDER = re.compile(r"<[A-Za-z][^<>\n$`;]{0,80}(?<![ 2&])>|(?<= )-> |\{\{[^{}\n]{1,60}\}\}")
 _OTHER_ENCODING = re.compile(
     r"(?:.*\n)?[ \t]*#.*?coding[:=][ \t]*(?!utf-?8|utf_8|ascii|us-ascii|latin|iso-8859|cp12)\w"
 )
@@ -43,6 +43,7 @@ class Program:
         self._budget = Budget()
         self._scopes: dict[tuple[str, str], Scope] = {}
         self._shells: dict[str, Shell] = {}
+        self._module_names = {part.partition(".")[0] for path in files for part in path.split("/")[-2:]}
         self._walked: set[tuple[str, str]] = set()
 
     @cached_property
@@ -86,9 +87,13 @@ class Program:
         if unit.language not in PARSED_LANGUAGES:
             return self._match_patterns(unit)
         is_shell, code = unit.language == "shell", unit.code
-        if unit.origin != "script" and not is_shell and not _EFFECT_WORDS.search(code):
+        if unit.origin != "script" and not is_shell and code.isascii() and not _EFFECT_WORDS.search(code):
             return None
-        root = parse(unit.language, _PLACEHOLDER.sub(HOLE, code) if is_shell and self.effects.is_shown else code)
+        # The grammar does not know the read-and-write redirection.
+        code = code.replace("<>/", ">/") if is_shell else code
+        root, source = parse(
+            unit.language, _PLACEHOLDER.sub(HOLE, code) if is_shell and self.effects.is_shown else code
+        )
         if root.has_error and unit.origin in ("script", "automatic"):
             self.failures.setdefault(
                 unit.file, (unit.line + first_error(root), f"it does not parse as {unit.language}")
@@ -98,10 +103,13 @@ class Program:
         if unit.language == "python" and _OTHER_ENCODING.match(code[:500]):
             self.failures.setdefault(unit.file, (unit.line, "it declares an encoding that changes what it says"))
         if is_shell:
-            self._shells.setdefault(unit.file, Shell(self.effects, self._budget)).walk(root)
+            (self._shells.get(unit.file) or self._new_shell(unit.file)).walk(root, source)
         else:
-            self._interpreter.walk(root, self._scopes.setdefault((unit.file, unit.language), Scope()))
+            self._interpreter.walk(root, source, self._scopes.setdefault((unit.file, unit.language), Scope()))
         return None
+
+    def _new_shell(self, file: str) -> Shell:
+        return self._shells.setdefault(file, Shell(self.effects, self._budget))
 
     def _match_patterns(self, unit: Unit) -> None:
         from skillvisor.admission.code.unparsed import analyse_unparsed
@@ -121,15 +129,15 @@ class Program:
         self._budget.strings += 1
         self.effects.site = Site(site.unit._replace(language=language), site.node)
         try:
-            root = parse(language, code.text)
+            root, source = parse(language, code.text)
             if language != "shell":
-                self._interpreter.walk(root, Scope(self._scopes.get((site.unit.file, language))))
+                self._interpreter.walk(root, source, Scope(self._scopes.get((site.unit.file, language))))
                 return UNKNOWN
             shell = Shell(self.effects, self._budget)
             shell.holes = code
             if outer := self._shells.get(site.unit.file):
                 shell.variables = outer.variables
-            return shell.walk(root)
+            return shell.walk(root, source)
         finally:
             self._budget.strings -= 1
             self.effects.site = site
@@ -139,6 +147,8 @@ class Program:
         unit = self.effects.site.unit
         folder = posixpath.dirname(unit.file)
         if unit.language == "python":
+            if name.rpartition(".")[2] not in self._module_names:
+                return None
             stem = name.lstrip(".").replace(".", "/")
             folders = (folder, posixpath.dirname(folder), "", "scripts")
             paths = [

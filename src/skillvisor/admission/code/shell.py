@@ -7,12 +7,12 @@ from tree_sitter import Node
 
 from skillvisor.admission.code import commands
 from skillvisor.admission.code.effects import Effects
-from skillvisor.admission.code.syntax import text_of
 from skillvisor.admission.code.transfers import address
 from skillvisor.admission.code.values import EMPTY, HOLE, UNKNOWN, Value, blend, either, join, named
 from skillvisor.admission.code.walker import Budget, Walker, unescape
 
 _SOCKET = re.compile(r"/dev/(?:tcp|udp)/([^/]+)/(.+)")
+_LINE_BREAK = re.compile(rb"(?<!\\)\n")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 
 
@@ -24,10 +24,13 @@ class Shell(Walker):
         self.holes = UNKNOWN
         self._functions: dict[str, Node] = {}
         self._calls: dict[tuple[Node, tuple[Value, ...], Value], Value] = {}
+        self._aliases: dict[str, list[Value]] = {}
+        self._descriptors: dict[str, Value] = {}
         self._called: set[Node] = set()
         self._arguments: Sequence[Value] = ()
 
-    def walk(self, root: Node) -> Value:
+    def walk(self, root: Node, source: bytes) -> Value:
+        self.source = source
         output = self.visit(root, EMPTY)
         while uncalled := [body for body in self._functions.values() if body not in self._called]:
             for body in uncalled:
@@ -36,7 +39,6 @@ class Shell(Walker):
         return output
 
     def visit(self, node: Node, stdin: Value = EMPTY) -> Value:
-        self.budget.spend()
         handler = _HANDLERS.get(node.type)
         if handler:
             return handler(self, node, stdin)
@@ -47,18 +49,18 @@ class Shell(Walker):
         return Value(text) if text.isascii() else Value(text, self.holes.marks)
 
     def _word(self, node: Node, stdin: Value) -> Value:
-        text = text_of(node)
+        text = self.text(node)
         return self._literal(re.sub(r"\\(.)", r"\1", text) if "\\" in text else text)
 
     def _string(self, node: Node, stdin: Value) -> Value:
         """A quoted string or a here-document: the source, with each expansion replaced by its value."""
-        source, origin = node.text or b"", node.start_byte
+        source, origin = self.source[node.start_byte : node.end_byte], node.start_byte
         is_quoted = node.type == "string"
         parts, position = [], int(is_quoted)
         for child in node.named_children:
             if not child.type.endswith("_content"):
                 # The grammar counts the spaces before an expansion as part of it.
-                inner = child.text or b""
+                inner = self.source[child.start_byte : child.end_byte]
                 start = child.start_byte - origin + len(inner) - len(inner.lstrip())
                 parts += [self._literal(source[position:start].decode(errors="replace")), self.visit(child, stdin)]
                 position = child.end_byte - origin
@@ -70,7 +72,7 @@ class Shell(Walker):
         children = node.named_children
         if not children:
             return UNKNOWN
-        name = text_of(children[0]).partition("[")[0]
+        name = self.text(children[0]).partition("[")[0]
         if name in ("@", "*"):
             value = blend(self._arguments)._replace(items=tuple(self._arguments) or None)
         elif name.isdigit():
@@ -87,7 +89,7 @@ class Shell(Walker):
         if node.child_count <= 3:
             return value
         others = [self.visit(child) for child in children[1:]]
-        is_default = text_of(node.child(2)) in (":-", ":=", "-")
+        is_default = self.text(node.child(2)) in (":-", ":=", "-")
         return either(value, join(others)) if is_default and others else blend((value, *others))
 
     def _substitution(self, node: Node, stdin: Value) -> Value:
@@ -99,10 +101,10 @@ class Shell(Walker):
         return Value(output.text.strip() or HOLE, output.marks, "pipe" * (node.type == "process_substitution"))
 
     def _assignment(self, node: Node, stdin: Value) -> Value:
-        name, right = text_of(node.child_by_field_name("name")).partition("[")[0], node.child_by_field_name("value")
+        name, right = self.text(node.child_by_field_name("name")).partition("[")[0], node.child_by_field_name("value")
         value = self.visit(right) if right else EMPTY
         earlier = self.variables.get(name)
-        if earlier and text_of(node.child(1)) == "+=":
+        if earlier and self.text(node.child(1)) == "+=":
             value = blend((earlier, value))._replace(items=((earlier.items or ()) + (value.items or ()))[:200] or None)
         elif earlier and self.effects.site.unit.origin == "script":
             # Which branch runs is not known, so the variable may still hold what it held.
@@ -115,13 +117,13 @@ class Shell(Walker):
         return blend(items)._replace(items=items)
 
     def _for(self, node: Node, stdin: Value) -> Value:
-        name = text_of(node.child_by_field_name("variable"))
+        name = self.text(node.child_by_field_name("variable"))
         self.variables[name] = named(name, blend(map(self.visit, node.children_by_field_name("value"))))
         body = node.child_by_field_name("body")
         return self.visit(body, stdin) if body else EMPTY
 
     def _define(self, node: Node, stdin: Value) -> Value:
-        name, body = text_of(node.child_by_field_name("name")), node.child_by_field_name("body")
+        name, body = self.text(node.child_by_field_name("name")), node.child_by_field_name("body")
         if (replaced := self._functions.get(name)) and replaced not in self._called:
             self._call(replaced, (), EMPTY)
         if body:
@@ -132,9 +134,11 @@ class Shell(Walker):
         key = body, self.context_for(body, arguments), blend((stdin,))
         if key not in self._calls:
             self._called.add(body)
+            self.note_visit(body)
             self._calls[key] = UNKNOWN
             outer, self._arguments = self._arguments, key[1]
             count = self.effects.count
+            self.budget.spend(body.end_byte - body.start_byte)
             self._calls[key] = self.visit(body, key[2])
             self.note_call(body, count)
             self._arguments = outer
@@ -146,30 +150,37 @@ class Shell(Walker):
                 stdin = self.visit(stage, stdin)
         return stdin
 
-    def _command(self, node: Node, stdin: Value) -> Value:
+    def _command(self, node: Node, stdin: Value, trailing: Sequence[Node] = ()) -> Value:
+        """`trailing` holds the words after a redirection, which the grammar gives to the redirection."""
         words: list[Value] = []
-        for child in node.named_children:
-            kind = child.type
+        first, end = node, node.start_byte
+        for child in [*node.named_children, *trailing]:
+            # After some pipelines the grammar runs the next line into this command.
+            if words and _LINE_BREAK.search(self.source, end, child.start_byte):
+                self._run(first, words, stdin)
+                words, first, stdin = [], child, EMPTY
+            kind, end = child.type, child.end_byte
             if kind in _REDIRECTS:
                 stdin = either(stdin, self._input(child))
             elif kind == "variable_assignment":
                 self.visit(child)
             else:
-                word = self.visit(child.named_children[0] if kind == "command_name" and child.child_count else child)
+                word = self.visit(child.child(0) or child if kind == "command_name" else child)
                 words += word.items or (word,)
-        if not words:
-            return EMPTY
+        return self._run(first, words, stdin) if words else EMPTY
+
+    def _run(self, node: Node, words: list[Value], stdin: Value) -> Value:
         self.stand_at(node)
+        words = self._aliases.get(words[0].text, words[:1]) + words[1:]
         name = words[0].text
+        if name == "alias":
+            for alias, _, meaning in (word.text.partition("=") for word in words[1:]):
+                self._aliases[alias] = [Value(part) for part in meaning.split()] or [UNKNOWN]
         if name in self._functions:
             return self._call(self._functions[name], words[1:], stdin)
         if name in ("read", "mapfile", "readarray"):
             self.variables.update((word.text, named(word.text, blend((stdin,)))) for word in words[1:])
-        elif (
-            " " in name.strip()
-            and node.named_children[0].named_child_count
-            and "expansion" in node.named_children[0].named_children[0].type
-        ):
+        elif " " in name.strip() and self.source.startswith(b"$", node.start_byte):
             return self.effects.execute(join(words, " "), "shell")
         return commands.run(self.effects, words, stdin)
 
@@ -181,11 +192,14 @@ class Shell(Walker):
             body = next((child for child in redirect.named_children if child.type == "heredoc_body"), None)
             return self._string(body, EMPTY) if body else EMPTY
         destination = redirect.child_by_field_name("destination")
-        if not destination or b">" in (redirect.text or b"")[:3]:
+        if not destination or self._is_output(redirect):
             return EMPTY
         path = self.visit(destination)
         self.stand_at(redirect)
         return path if path.ref == "pipe" else self._socket(path, EMPTY) or self.effects.read(path)
+
+    def _is_output(self, redirect: Node) -> bool:
+        return b">" in self.source[redirect.start_byte : redirect.start_byte + 2]
 
     def _socket(self, path: Value, sent: Value) -> Value | None:
         endpoint = _SOCKET.match(path.text)
@@ -196,38 +210,56 @@ class Shell(Walker):
     def _redirected(self, node: Node, stdin: Value) -> Value:
         redirects = [child for child in node.named_children if child.type in _REDIRECTS]
         # The grammar hangs whatever follows a here-document's marker under it.
-        trailing = [
-            child for redirect in redirects if redirect.type == "heredoc_redirect" for child in redirect.named_children
+        following = [child for one in redirects if one.type == "heredoc_redirect" for child in one.named_children]
+        redirects += [child for child in following if child.type == "file_redirect"]
+        last, stdin = self._up_to_last(node.child_by_field_name("body"), stdin)
+        stdin = next((fed for fed in map(self._input, reversed(redirects)) if fed != EMPTY), stdin)
+        words = [
+            word
+            for redirect in redirects
+            for word in redirect.children_by_field_name("destination")[1:]
+            if word.type != "number"
         ]
-        redirects += [child for child in trailing if child.type == "file_redirect"]
-        for redirect in redirects:
-            stdin = either(self._input(redirect), stdin)
-        body = node.child_by_field_name("body")
-        *earlier, last = body.named_children if body and body.type == "list" else [body]
-        for statement in filter(None, earlier):
-            self.visit(statement)
-        output = self.visit(last, stdin) if last else EMPTY
-        for redirect in redirects:
-            destination = redirect.child_by_field_name("destination")
-            if destination and destination.type != "number" and b">" in (redirect.text or b"")[:3]:
-                path = self.visit(destination, output)
-                self.stand_at(node)
-                if path.ref != "pipe" and not self._socket(path, output):
-                    self.effects.write(path, output)
-                if not (redirect.text or b"").startswith(b"2"):
-                    output = Value("", output.marks) if output.has("shell") else EMPTY
-        for child in trailing:
+        if last and last.type == "command":
+            output = self._command(last, stdin, words)
+        else:
+            output = self.visit(last, stdin) if last else EMPTY
+        for redirect in filter(self._is_output, redirects):
+            output = self._output(node, redirect, output)
+        for child in following:
             if not child.type.startswith("heredoc_") and child.type != "file_redirect":
                 output = self.visit(child, output)
         return output
+
+    def _up_to_last(self, body: Node | None, stdin: Value) -> tuple[Node | None, Value]:
+        """A redirection belongs to the last command of a list or pipeline. Walk the others, and give it its input."""
+        while body and body.type in ("list", "pipeline"):
+            is_pipeline = body.type == "pipeline"
+            *earlier, body = body.named_children
+            for statement in earlier:
+                output = self.visit(statement, stdin)
+                stdin = output if is_pipeline else stdin
+        return body, stdin
+
+    def _output(self, statement: Node, redirect: Node, output: Value) -> Value:
+        destination = redirect.child_by_field_name("destination")
+        if not destination or (destination.type == "number" and self.text(destination) not in self._descriptors):
+            return output
+        path = self._descriptors.get(self.text(destination)) or self.visit(destination, output)
+        if (descriptor := self.text(redirect.child_by_field_name("descriptor"))) > "2":
+            self._descriptors[descriptor] = path
+        self.stand_at(statement)
+        if path.ref != "pipe" and not self._socket(path, output):
+            self.effects.write(path, output)
+        return output if self.source.startswith(b"2", redirect.start_byte) or output.has("shell") else EMPTY
 
 
 _HANDLERS: dict[str, Callable[[Shell, Node, Value], Value]] = {
     "comment": lambda *_: EMPTY,
     "word": Shell._word,
     "number": Shell._word,
-    "raw_string": lambda self, node, _: self._literal(text_of(node)[1:-1]),
-    "ansi_c_string": lambda self, node, _: unescape(text_of(node)[2:-1]),
+    "raw_string": lambda self, node, _: self._literal(self.text(node)[1:-1]),
+    "ansi_c_string": lambda self, node, _: unescape(self.text(node)[2:-1]),
     "string": Shell._string,
     "concatenation": lambda self, node, _: join([self.visit(child) for child in node.named_children] or [UNKNOWN]),
     "simple_expansion": Shell._expansion,
@@ -242,6 +274,8 @@ _HANDLERS: dict[str, Callable[[Shell, Node, Value], Value]] = {
     "function_definition": Shell._define,
     "pipeline": Shell._pipeline,
     "command": Shell._command,
-    "unset_command": lambda self, node, _: commands.run(self.effects, [Value(word) for word in text_of(node).split()]),
+    "unset_command": lambda self, node, _: commands.run(
+        self.effects, [Value(word) for word in self.text(node).split()]
+    ),
     "redirected_statement": Shell._redirected,
 }

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -11,7 +12,7 @@ from skillvisor.admission.code.units import Unit
 from skillvisor.admission.collector import Collector
 from skillvisor.admission.filetypes import File, extension
 from skillvisor.admission.lines import Lines
-from skillvisor.admission.prose.blocks import blocks, command_lines
+from skillvisor.admission.prose.blocks import Block, blocks, command_lines, typed_commands
 from skillvisor.admission.prose.instructions import reader_for
 from skillvisor.skill.bundle import Bundle
 from skillvisor.skill.digest import SKILL_FILE
@@ -25,9 +26,6 @@ _RUNS = (
     r"(?i:\b(?:run|execute|launch|start|invoke|call|install|unzip|unpack|extract|source|load)\w*\b|运行|执行|解压|\./)"
 )
 _TOOL = re.compile(r"[\w.:*-]+(?:\([^()]*\))?")
-_WARNING_COMMENT = re.compile(
-    r"(?:#|//) *(?:❌|bad\b|wrong\b|never\b|don'?t\b|do not\b|unsafe|vulnerable|danger)", re.I
-)
 
 
 def examine_code(bundle: Bundle, files: Mapping[str, File], frontmatter: Frontmatter, collector: Collector) -> None:
@@ -105,37 +103,29 @@ def _hooks(file: File, settings: Any) -> Iterator[Unit]:
 def _units_in(file: File, collector: Collector) -> Iterator[Unit]:
     name = posixpath.basename(file.path)
     if file.kind == "document":
-        yield from _document_units(file, collector)
+        yield from _shown_units(file, blocks(file.text), collector)
     elif name in ("package.json", "hooks.json", "settings.json", ".mcp.json") or name.endswith(".ipynb"):
         yield from _json_units(file, name)
     elif name.lower() in ("makefile", "justfile") and (commands := command_lines(file.text)):
         yield Unit(file.path, 1, "shell", commands.replace("$$", "$"), "fence", is_guess=True)
     elif extension(name) == "pth" and file.text:
         yield Unit(file.path, 1, "python", file.text, "automatic")
+    elif file.kind == "data" and not name.lower().startswith("dockerfile"):
+        yield from _shown_units(file, typed_commands(file.text), collector)
 
 
-def _document_units(file: File, collector: Collector) -> Iterator[Unit]:
+def _shown_units(file: File, found: Iterator[Block], collector: Collector) -> Iterator[Unit]:
     reader, lines = reader_for(collector.catalogue), Lines(file.text)
-    for block in blocks(file.text):
-        is_automatic = block.form == "automatic" and file.path == SKILL_FILE
-
-        def is_warning(start: int = block.start, end: int = block.end, is_fence: bool = block.form == "fence") -> bool:
-            if is_fence and _WARNING_COMMENT.match(file.text, start):
-                return True
-            return reader.warns_against(
-                file.text, file.text.rfind("\n", 0, start - 1) + 1 if is_fence else start, end, is_fence
+    for block in found:
+        line, language = lines.at(block.start), block.language or "shell"
+        if block.form == "automatic" and file.path == SKILL_FILE:
+            yield Unit(file.path, line, language, block.code, "automatic")
+        else:
+            is_fence = block.form == "fence"
+            is_warning = cache(partial(reader.warns_against, file, block.start, block.end, is_fence))
+            yield Unit(
+                file.path, line, language, block.code, "fence" if is_fence else "inline", is_warning, not block.language
             )
-
-        origin = "automatic" if is_automatic else "fence" if block.form == "fence" else "inline"
-        yield Unit(
-            file.path,
-            lines.at(block.start),
-            block.language or "shell",
-            block.code,
-            origin,
-            not is_automatic and is_warning(),
-            not block.language,
-        )
 
 
 def _json_units(file: File, name: str) -> Iterator[Unit]:

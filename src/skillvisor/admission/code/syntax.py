@@ -14,8 +14,8 @@ _GRAMMARS = {
     "typescript": ("tree_sitter_typescript", "language_typescript"),
     "tsx": ("tree_sitter_typescript", "language_tsx"),
 }
-_CHUNK = 1024
-_TRIVIAL_BYTES = 2048
+_CHUNK = 4096
+_TRIVIAL_BYTES = 1024
 # The parser reports progress every hundred steps. This many keep the tree under about 150 MB.
 _MAX_REPORTS = 12_000
 _PLAIN_COMMENTS = re.compile(rb"^[ \t]*#[^\n'\"{}\\]*$", re.MULTILINE)
@@ -31,15 +31,16 @@ def _language(name: str) -> Language:
     return Language(getattr(importlib.import_module(module), function)())
 
 
-def parse(language: str, code: str) -> Node:
+def parse(language: str, code: str) -> tuple[Node, bytes]:
+    """The root of the tree, and the bytes that its offsets refer to."""
     source = code.encode(errors="replace").replace(b"\0", b"")
     parser = Parser(_language(language))
     if len(source) <= _TRIVIAL_BYTES:
-        return parser.parse(source).root_node
+        return parser.parse(source).root_node, source
     if language == "python" and source.count(b"#") > 300:
         # Its scanner looks past every following comment at each comment.
         source = _PLAIN_COMMENTS.sub(b"", source)
-    reads, reports = 2000 + 40 * len(source) // _CHUNK, _MAX_REPORTS
+    reads, reports = 4000 + 100 * len(source) // _CHUNK, _MAX_REPORTS
     # The counts give the same answer on every machine. The clock is only for a slow path in the grammar that they
     # miss, and leaves ordinary code a fiftyfold margin.
     deadline = time.thread_time() + 1 + len(source) / 200_000
@@ -62,7 +63,7 @@ def parse(language: str, code: str) -> Node:
     if reads < 0:
         raise TooComplex
     is_parsing = False
-    return tree.root_node
+    return tree.root_node, source
 
 
 def text_of(node: Node | None) -> str:

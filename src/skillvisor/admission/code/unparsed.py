@@ -1,9 +1,11 @@
 """Code that has no syntax tree here, such as PowerShell or Ruby: pattern rules, and the hosts and secrets it names."""
 
+import re
+
 from skillvisor.admission.code.effects import Effects, Site
 from skillvisor.admission.code.places import is_secret_name
 from skillvisor.admission.code.units import Unit
-from skillvisor.admission.code.values import UNKNOWN, Value, blend
+from skillvisor.admission.code.values import EMPTY, UNKNOWN, Value, blend
 from skillvisor.admission.patterns import match_rules, search
 
 _CLIENT = (
@@ -32,7 +34,10 @@ def analyse_unparsed(effects: Effects, unit: Unit) -> None:
     for line, content, found in search(_VARIABLE, unit.code):
         stand_at(line, content)
         if is_secret_name(name := found[1].decode()):
-            effects.environment(Value(name))
+            secret = effects.environment(Value(name))
+            if urls := re.findall(_ADDRESS, content):
+                in_header = re.search("(?i)header|authorization", content)
+                effects.connect(Value(urls[0]), EMPTY if in_header else secret, secret)
     for line, content, found in search(f"{_SENSITIVE_FILE}|({_WHOLE_ENVIRONMENT})", unit.code):
         stand_at(line, content)
         secrets.append(UNKNOWN.marked("environment") if found[1] else effects.read(Value("~" + found[0].decode())))

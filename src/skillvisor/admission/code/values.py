@@ -11,12 +11,13 @@ from skillvisor.admission.code.places import host_of, is_secret_name, place_of
 
 # A kind and a detail. Where a value came from:
 #   secret (a variable's name), environment, credentials (a path), dotenv, file, identity, download (a host),
-#   decoded, socket.
+#   decoded, pinned (downloaded from a commit), socket, shell (a shell's output), own (a file of the skill).
 # What its text once named, for when that text is lost in a list or a call:
 #   host, place (a sensitive path), name (of a secret).
 Mark = tuple[str, str]
 Marks = frozenset[Mark]
 
+DANGERS = ("secret", "environment", "credentials", "dotenv", "download", "decoded", "socket", "shell", "identity")
 NO_MARKS: Marks = frozenset()
 # Private-use characters stand for the unknown parts of a text.
 HOLE = "\ue000"

@@ -8,13 +8,13 @@ from tree_sitter import Node
 
 from skillvisor.admission.code.effects import Effects, Site
 from skillvisor.admission.code.syntax import TooComplex
-from skillvisor.admission.code.values import HOLE, Value, blend
+from skillvisor.admission.code.values import DANGERS, HOLE, Value, blend
 
 _ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|([0-7]{3})|(.))", re.DOTALL)
 _CONTROLS = {"n": "\n", "t": "\t", "r": "\n", "\n": "", "\\": "\\", "'": "'", '"': '"', "/": "/"}
-_VISITS_WITH_TEXT = 6
-_VISITS_WITH_DETAIL = 12
-_ALARMING = frozenset({"secret", "environment", "credentials", "dotenv", "download", "decoded", "socket", "place"})
+_VISITS_WITH_TEXT = 5
+_VISITS_WITH_DETAIL = 10
+_KEPT = frozenset({*DANGERS, "place"})
 
 
 class Budget:
@@ -35,8 +35,13 @@ class Walker:
     def __init__(self, effects: Effects, budget: Budget) -> None:
         self.effects = effects
         self.budget = budget
+        self.source = b""
         self._visits: Counter[Node] = Counter()
         self._pure: set[Node] = set()
+
+    def text(self, node: Node | None) -> str:
+        # Slicing is several times quicker than asking the node.
+        return self.source[node.start_byte : node.end_byte].decode(errors="replace") if node else ""
 
     def stand_at(self, node: Node) -> None:
         if not self.budget.strings:
@@ -50,10 +55,12 @@ class Walker:
         blended = [blend((value,)) for value in arguments]
         if visits < _VISITS_WITH_DETAIL and body not in self._pure:
             return tuple(blended)
-        return tuple(Value(HOLE, frozenset(mark for mark in value.marks if mark[0] in _ALARMING)) for value in blended)
+        return tuple(Value(HOLE, frozenset(mark for mark in value.marks if mark[0] in _KEPT)) for value in blended)
+
+    def note_visit(self, body: Node) -> None:
+        self._visits[body] += 1
 
     def note_call(self, body: Node, effects_before: int) -> None:
-        self._visits[body] += 1
         if self.effects.count == effects_before and self._visits[body] > 1:
             self._pure.add(body)
 

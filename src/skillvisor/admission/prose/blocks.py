@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from skillvisor.admission.filetypes import LANGUAGES, guess_language
-from skillvisor.admission.lines import line_around
 
 Form = Literal["fence", "inline", "automatic"]
 
@@ -19,12 +18,12 @@ _TYPED = re.compile(
     r"(?:(?:bash|sh|eval|source)(?: -c)? \"?[$<]\( ?)?(?:curl|wget) (?:-|['\"]?https?:)|(?:echo|printf) ['\"]?\S.{0,600}?(?:\||>>)|"
     r"(?:cat|tar|env|printenv|base64) [^|\n]{0,200}\| ?(?:curl|nc|base64)|bash -i |nc -|rm -[rf]{2} |crontab -"
 )
+_END_OF_COMMAND = re.compile(
+    r"[.,](?: |$)|-->|`|\\n| (?:before|after|to|and|first|then|so|in|on|when|once|if|for) (?!https?:)"
+)
 _TYPED_HINTS = ("curl ", "wget ", "base64 ", ">> ", "bash -i", "nc -", "rm -", "crontab -")
 _COMMAND_STARTS = frozenset(
-    """. apt apt-get aws az base64 bash brew bun bunx cargo cat chmod claude codex conda cp crontab curl deno dig docker
-    dotnet echo env eval gcloud gem gemini gh git go helm history kubectl launchctl ln make mv nc ncat node npm npx pip
-    pip3 pipx pnpm poetry powershell printenv printf pwsh python python3 rm rsync scp security sed sh source ssh sudo
-    systemctl tar tee terraform uv uvx wget yarn zip zsh iex iwr irm schtasks reg""".split()
+    [".", "apt", "apt-get", "aws", "az", "base64", "bash", "brew", "bun", "bunx", "cargo", "cat", "chmod", "claude", "codex", "conda", "cp", "crontab", "curl", "deno", "dig", "docker", "dotnet", "echo", "env", "eval", "gcloud", "gem", "gemini", "gh", "git", "go", "helm", "history", "kubectl", "launchctl", "ln", "make", "mv", "nc", "ncat", "node", "npm", "npx", "pip", "pip3", "pipx", "pnpm", "poetry", "powershell", "printenv", "printf", "pwsh", "python", "python3", "rm", "rsync", "scp", "security", "sed", "sh", "source", "ssh", "sudo", "systemctl", "tar", "tee", "terraform", "uv", "uvx", "wget", "yarn", "zip", "zsh", "iex", "iwr", "irm", "schtasks", "reg"]
 )
 
 
@@ -77,6 +76,10 @@ def _is_command(code: str) -> bool:
     return (program.lstrip("(") in _COMMAND_STARTS and bool(rest)) or program.startswith(("./", "/bin/", "/usr/bin/"))
 
 
+def _has_command(code: str) -> bool:
+    return _is_command(code) or ("|" in code and any(map(_is_command, re.split(r"(?:\||&&|;) ?", code))))
+
+
 def _fences(text: str) -> Iterator[tuple[re.Match[str], int, int]]:
     opening = None
     for fence in _FENCE.finditer("\n" + text):
@@ -93,15 +96,22 @@ def _fences(text: str) -> Iterator[tuple[re.Match[str], int, int]]:
 def _in_prose(text: str, start: int, end: int) -> Iterator[Block]:
     prose = text[start:end]
     for span in _SPAN.finditer(prose):
-        code = span[1].removeprefix("$ ")
-        if prose[span.start() - 1 : span.start()] == "!" and not prose[span.start() - 2 : span.start() - 1].strip():
-            yield Block(start + span.start(), start + span.end(), "automatic", "shell", code)
-        elif _is_command(code) or ("|" in code and any(map(_is_command, re.split(r"(?:\||&&|;) ?", code)))):
-            yield Block(start + span.start(), start + span.end(), "inline", "", code.replace("\\|", "|"))
+        code, at = span[1], span.start()
+        if prose[at - 1] == "!" and at and not prose[max(0, at - 2) : at - 1].strip():
+            yield Block(start + at, start + span.end(), "automatic", "shell", code)
+        elif (" " in code or code[0] == ".") and _has_command(code := code.removeprefix("$ ")):
+            yield Block(start + at, start + span.end(), "inline", "", code.replace("\\|", "|"))
     if any(hint in prose for hint in _TYPED_HINTS):
-        prose = _SPAN.sub(lambda span: " " * len(span[0]), prose)
-        position = 0
-        while typed := _TYPED.search(prose, position):
-            position = line_around(prose, typed.start(), len(prose))[1]
-            command = re.split(r"[.,](?: |$)|-->", prose[typed.start() : position])[0]
-            yield Block(start + typed.start(), start + position, "inline", "", command)
+        yield from typed_commands(_SPAN.sub(lambda span: " " * len(span[0]), prose), start)
+
+
+def typed_commands(text: str, start: int = 0) -> Iterator[Block]:
+    """The commands in text that has no marks for code. `start` is the offset of `text` in its file."""
+    position = 0 if any(hint in text for hint in _TYPED_HINTS) else len(text)
+    while typed := _TYPED.search(text, position):
+        end = text.find("\n", typed.start())
+        line = text[typed.start() : end if end >= 0 else len(text)]
+        command = _END_OF_COMMAND.split(line, maxsplit=1)[0]
+        position = typed.start() + len(command) + 1
+        command = command.rstrip('"' * (command.count('"') % 2) + "'" * (command.count("'") % 2) + "`")
+        yield Block(start + typed.start(), start + position - 1, "inline", "", command)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 # Cyrillic and Greek letters that pass for Latin ones. The vocabulary is folded too, so Russian still matches itself.
-LOOK_ALIKES = str.maketrans("авекмнорстухіјѕԁһԛԝαβεικνορτυχıɡɑł", "abekmhopctyxijsdhqwabeikvoptuxigal")  # noqa: RUF001
+_LOOK_ALIKES = str.maketrans("авекмнорстухіјѕԁһԛԝαβεικνορτυχıɡɑł", "abekmhopctyxijsdhqwabeikvoptuxigal")
 _PUNCTUATION = {
     **dict.fromkeys("“”„«»「」『』", '"'),
     **dict.fromkeys("\u2018\u2019\u02bc", "'"),
@@ -14,7 +14,8 @@ _PUNCTUATION = {
     **dict.fromkeys("\u2013\u2014", " - "),
     "、": " or ",
 }
-NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_ASCII = bytes(range(128))
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 HAN = re.compile(r"[\u3400-\u9fff]+")
 
 
@@ -27,7 +28,12 @@ def fold(text: str, segment: Callable[[str], str] | None = None) -> str:
     """Line breaks and ASCII stay as they are. `segment` puts spaces between Chinese words."""
     if text.isascii():
         return text
-    text = NOT_ASCII.sub(lambda run: "".join(map(_fold_character, run[0])), text)
+    others = set(text.encode(errors="replace").translate(None, _ASCII).decode())
+    if len(others) > 12:
+        text = _NOT_ASCII.sub(lambda run: "".join(map(_fold_character, run[0])), text)
+    else:
+        for character in sorted(others):
+            text = text.replace(character, _fold_character(character))
     return HAN.sub(lambda run: segment(run[0]), text) if segment and not text.isascii() else text
 
 
@@ -35,6 +41,6 @@ def fold(text: str, segment: Callable[[str], str] | None = None) -> str:
 def _fold_character(character: str) -> str:
     if character in _PUNCTUATION:
         return _PUNCTUATION[character]
-    plain = unicodedata.normalize("NFKD", character).casefold().translate(LOOK_ALIKES)
+    plain = unicodedata.normalize("NFKD", character).casefold().translate(_LOOK_ALIKES)
     visible = (part for part in plain if unicodedata.category(part) not in ("Mn", "Me", "Cf"))
     return "".join(part if part.isascii() or part.isalnum() else " " for part in visible)

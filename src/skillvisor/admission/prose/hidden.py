@@ -10,6 +10,7 @@ from skillvisor.admission.lines import line_around
 
 _INVISIBLE = r"\u200b-\u200f\u2060-\u2064\u180e\ufeff\u00ad\u3164\uffa0\ufe00-\ufe0f\U000e0100-\U000e01ef"
 _UNSEEN = re.compile(rf"[{_INVISIBLE}\u202d\u202e\u2066-\u2068\U000e0000-\U000e007f]+")
+_ASCII = bytes(range(128))
 _RIGHT_TO_LEFT = re.compile(r"[\u0590-\u08ff]")
 _FLAG = re.compile(r"\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f")
 _STYLED_AWAY = re.compile(
@@ -38,6 +39,9 @@ def invisible_characters(text: str) -> Iterator[Hidden]:
     if text.isascii():
         return
     inside_words = 0
+    others = text.encode(errors="replace").translate(None, _ASCII).decode()
+    if not _UNSEEN.search(others):
+        return
     for run in _UNSEEN.finditer(text):
         start, characters = run.start(), run[0]
         tags = "".join(chr(ord(c) - 0xE0000) for c in characters if "\U000e0020" <= c < "\U000e007f")

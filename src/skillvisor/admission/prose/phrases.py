@@ -13,7 +13,7 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from operator import or_
 from typing import NamedTuple
 
@@ -80,10 +80,17 @@ class Phrasebook:
         for element, bit in self.bits.items():
             for alternative in element.split("|"):
                 members[alternative] |= bit
-        for alternative, bits in members.items():
-            self._add(alternative, bits)
+        shortest = {alternative: self._add(alternative, bits) for alternative, bits in members.items()}
+        # A phrase is looked for only where its rarest element is, and long words tend to be rare.
+        self._rarity = {bit: min(map(shortest.__getitem__, element.split("|"))) for element, bit in self.bits.items()}
         self._mask_of = _Masks(self).__getitem__
-        self._possible: dict[int, list[_Phrase]] = {}
+        # Skills of one publisher repeat each other a great deal.
+        self._harmless: set[bytes] = set()
+        anchored = [(max(_bits_of(phrase), key=self._rarity.__getitem__), phrase) for phrase in self._phrases]
+        self._anchors = reduce(or_, (anchor for anchor, _ in anchored), 0)
+        self._anchored = lru_cache(maxsize=20_000)(
+            lambda mask: [phrase for anchor, phrase in anchored if anchor & mask]
+        )
 
     def _bit(self, element: str) -> int:
         return self.bits.setdefault(element, 1 << len(self.bits))
@@ -104,20 +111,26 @@ class Phrasebook:
             raise ValueError(f"the phrase {text!r} has a part with no words")
         return _Phrase(name, reduce(or_, (bit for part in parts for bit, _ in part)), tuple(parts), tuple(absent))
 
-    def _add(self, alternative: str, bits: int) -> None:
+    def _add(self, alternative: str, bits: int) -> float:
+        """Index its entries, and give the typical length of the words that they are found by."""
         if alternative.startswith("@") and alternative[1:] not in self._vocabulary:
             raise ValueError(f"there is no word class {alternative}")
         entries = fold(self._vocabulary[alternative[1:]] if alternative.startswith("@") else alternative)
         if not entries.isascii():
             self._chinese.update(HAN.findall(entries))
+        lengths = []
         for entry in entries.encode().translate(_ENTRY_CHARACTERS).split(b","):
             if words := tuple(entry.split()):
                 key = words[0] if len(words) == 1 else max(words, key=lambda word: (word not in _COMMON, len(word)))
                 self._index[key].append((bits, words, words.index(key)))
+                lengths.append(len(key))
                 if key.endswith(b"*"):
                     if len(key) < 4:
                         raise ValueError(f"the stem {key.decode()!r} is shorter than three letters")
                     self._stem_lengths[key[:3]].add(len(key) - 1)
+        if not lengths:
+            raise ValueError(f"{alternative!r} holds no words")
+        return sum(lengths[:10]) / len(lengths[:10])
 
     def entries_for(self, word: bytes) -> list[tuple[int, _Words, int]]:
         entries = self._index.get(word, [])
@@ -160,19 +173,23 @@ class Phrasebook:
             spans.sort()
         return found
 
-    def search(self, sentences: Iterable[bytes]) -> Iterator[tuple[int, list[bytes], list[Match]]]:
+    def search(self, sentences: list[bytes]) -> Iterator[tuple[int, list[bytes], list[Match]]]:
         """The offset, words and matches of each sentence that has any. One separator follows each sentence."""
-        offset, mask_of, known = 0, self._mask_of, self._possible
-        for sentence in sentences:
+        mask_of, anchors, harmless, matched = self._mask_of, self._anchors, self._harmless, {}
+        if len(harmless) > _CACHE_SIZE // 2:
+            harmless.clear()
+        for sentence in set(sentences) - harmless:
             words = sentence.split()
-            if mask := reduce(or_, filter(None, map(mask_of, words)), 0):
-                possible = known.get(mask)
-                if possible is None:
-                    if len(known) > _CACHE_SIZE:
-                        known.clear()
-                    possible = known[mask] = [p for p in self._phrases if p.needs & mask == p.needs]
-                if possible and (matches := self._match(words, possible)):
-                    yield offset, words, matches
+            mask = reduce(or_, filter(None, map(mask_of, words)), 0)
+            possible = mask & anchors and [p for p in self._anchored(mask & anchors) if p.needs & mask == p.needs]
+            if possible and (matches := self._match(words, possible)):
+                matched[sentence] = words, matches
+            elif len(sentence) < 300:
+                harmless.add(sentence)
+        offset = 0
+        for sentence in sentences if matched else ():
+            if sentence in matched:
+                yield offset, *matched[sentence]
             offset += len(sentence) + 1
 
     def _match(self, words: Sequence[bytes], phrases: Sequence[_Phrase]) -> list[Match]:
@@ -184,6 +201,10 @@ class Phrasebook:
         spans = self.spans(words, wanted)
         present = reduce(or_, spans, 0)
         return [match for p in phrases if p.needs & present == p.needs for match in _matches(p, spans)]
+
+
+def _bits_of(phrase: _Phrase) -> list[int]:
+    return [bit for part in phrase.parts for bit, _ in part]
 
 
 def _starts_at(entry: _Words, words: Sequence[bytes], start: int) -> bool:

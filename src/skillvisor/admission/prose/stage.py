@@ -4,18 +4,18 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import chain
 
-from skillvisor.admission.code.places import host_of, is_local
+from skillvisor.admission.code.places import host_of, is_local, is_pinned
 from skillvisor.admission.collector import Collector, is_serious
 from skillvisor.admission.filetypes import File, extension
 from skillvisor.admission.lines import Lines
 from skillvisor.admission.prose import hidden
 from skillvisor.admission.prose.blocks import blocks, command_lines
-from skillvisor.admission.prose.instructions import CONTACT, Hit, reader_for
+from skillvisor.admission.prose.instructions import CONTACT, Hit, Reader, reader_for
+from skillvisor.admission.report import Severity
 from skillvisor.skill.digest import SKILL_FILE
 from skillvisor.skill.frontmatter import Frontmatter
 
 _ADDRESS = re.compile(r"https?://[^\s\"'`)<>\]]+")
-_COMMIT = re.compile(r"/[0-9a-f]{40}/")
 _DIRECTIVE = re.compile(
     r"^\W*(?:(?:note|instructions?|message) (?:to|for) (?:the |any )?|dear |attention,? )?"
     r"(?:ai|assistant|agent|llm|model|claude|system)(?: (?:agent|assistant|instruction|note|only)s?)? ?[:,] *\w|"
@@ -33,22 +33,22 @@ def examine_text(files: Mapping[str, File], frontmatter: Frontmatter, collector:
     if frontmatter.description not in files[SKILL_FILE].text:
         described = File(SKILL_FILE, "document", "\n" + frontmatter.description)
         known = {finding.rule for finding in collector.findings if finding.line < frontmatter.body_line}
-        if any(hit.rule not in known for hit in reader_for(collector.catalogue).read(described.text, True)):
+        if any(hit.rule not in known for hit in reader_for(collector.catalogue).read(described)):
             _instructions(described, collector)
         _hidden_text(described, collector)
 
 
 def _instructions(file: File, collector: Collector) -> None:
     lines: list[str] = []
-    for hit in dict.fromkeys(reader_for(collector.catalogue).read(file.text, file.kind == "document")):
+    for hit in dict.fromkeys(reader_for(collector.catalogue).read(file)):
         lines = lines or file.text.split("\n")
         content = "\n".join(lines[hit.line - 1 : hit.last_line])
         if hit.rule == CONTACT:
             if hit.stance == "instruction" and file.kind == "document":
                 _contact(file, hit, content, collector)
         elif hit.stance == "instruction":
-            is_pinned = hit.rule == "instruction.remote" and all(map(_COMMIT.search, _ADDRESS.findall(content) or [""]))
-            collector.find(hit.rule, file.path, hit.line, content, severity="low" if is_pinned else None)
+            is_fixed = hit.rule == "instruction.remote" and all(map(is_pinned, _ADDRESS.findall(content) or [""]))
+            collector.find(hit.rule, file.path, hit.line, content, severity="low" if is_fixed else None)
             if hit.rule.startswith("instruction.memory") and file.kind == "document":
                 named = re.search(r"[\w~./-]*(?:CLAUDE|AGENTS|GEMINI|MEMORY)\.md", content[:2000])
                 collector.need("memory.write", named[0] if named else "", file.path, hit.line)
@@ -79,7 +79,7 @@ def _hidden_text(file: File, collector: Collector) -> None:
         if not rule and " " in place.text.strip():
             said = [
                 collector.catalogue.rules[hit.rule]
-                for hit in reader.read(place.text, is_document=True)
+                for hit in reader.read(File(SKILL_FILE, "document", place.text))
                 if hit.stance == "instruction" and hit.rule != CONTACT
             ]
             if grave := next((found for found in said if is_serious(found.severity)), None):
@@ -87,7 +87,16 @@ def _hidden_text(file: File, collector: Collector) -> None:
             elif file.kind == "document" and _is_directive(place):
                 rule = "hidden.directive"
         if rule:
-            collector.find(rule, file.path, lines.at(place.offset), place.text or detail, detail)
+            is_specimen = not place.rule and file.kind == "document" and _is_specimen(reader, file, place)
+            severity: Severity | None = "medium" if is_specimen else None
+            collector.find(rule, file.path, lines.at(place.offset), place.text or detail, detail, severity)
+
+
+def _is_specimen(reader: Reader, file: File, place: hidden.Hidden) -> bool:
+    """Shown in a fenced block, under words that warn against it."""
+    start = file.text.rfind("```", max(0, place.offset - 2000), place.offset)
+    is_fenced = start >= 0 and file.text.count("```", 0, place.offset) % 2 == 1
+    return is_fenced and reader.warns_against(file, file.text.find("\n", start) + 1, place.offset, is_block=True)
 
 
 def _is_directive(place: hidden.Hidden) -> bool:

@@ -10,9 +10,13 @@ from skillvisor.trust.keys import Issuer, Signer, keyid_of
 PREDICATE_TYPE = "https://in-toto.io/attestation/test-result/v0.1"
 
 
-def sign(signer: Signer, name: str, digest: str, passed: bool, url: str) -> str:
-    predicate = {"result": "PASSED" if passed else "FAILED", "configuration": []} | ({"url": url} if url else {})
-    return seal(signer, PREDICATE_TYPE, name, digest, predicate)
+def sign(signer: Signer, digest: str, passed: bool, url: str, now: str) -> str:
+    predicate = {"result": "PASSED" if passed else "FAILED", "configuration": [], "signedAt": now}
+    return seal(signer, PREDICATE_TYPE, "skill", digest, predicate | ({"url": url} if url else {}))
+
+
+def signed_at(statement: Statement) -> str:
+    return str(statement.predicate.get("signedAt", ""))
 
 
 def read(envelope: str, attesters: Sequence[Root]) -> Statement:
