@@ -70,7 +70,7 @@ def test_suffixes_digests_and_revisions():
             "",
             "host.example~g",
         ),
-        ("git@host.example:g/p.git#pdf", "git+git@host.example:g/p.git#pdf", "", "host.example~g"),
+        ("git@Host.example:g//p.git#pdf", "git+git@host.example:g/p.git#pdf", "", "host.example~g"),
         ("https://lab.example/g/s/t/p/-/tree/v1/a/b", "git+https://lab.example/g/s/t/p.git#a/b", "v1", "lab.example~g"),
         (
             "https://mirror.example/github.com/a/b.git",

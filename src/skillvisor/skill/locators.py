@@ -53,8 +53,9 @@ def _git(text: str, locator: str, options: Reference) -> Reference:
     url, _, fragment = locator.partition("#")
     segments = _segments(text, fragment)
     if _is_scp_style(url):
-        if url.startswith("-") or not url.isprintable():
-            raise invalid(text, "it is not a git remote", _GIT_FORM)
+        login, _, path = url.partition(":")
+        login, _, normal = _normal_url(text, f"ssh://{login}/{path}", _GIT_SCHEMES)[6:].partition("/")
+        url = f"{login}:{'/' * path.startswith('/')}{normal}"
     else:
         url = _normal_url(text, url, _GIT_SCHEMES)
         # GitLab separates the project, however deep its subgroups, from the rest with /-/.
