@@ -3,18 +3,20 @@
 from typing import TYPE_CHECKING
 
 from skillvisor.errors import Refusal, SkillvisorError, UsageError
-from skillvisor.skill.reference import Reference, parse_reference
 
 if TYPE_CHECKING:
     from skillvisor.api import Skillvisor
+    from skillvisor.skill.reference import Reference, parse_reference
 
 __all__ = ["Reference", "Refusal", "Skillvisor", "SkillvisorError", "UsageError", "parse_reference"]
 
+# Every command imports this package, and a hook needs none of these.
+_ON_FIRST_USE = {"Skillvisor": "api", "Reference": "skill.reference", "parse_reference": "skill.reference"}
+
 
 def __getattr__(name: str) -> object:
-    """Every command imports this package, and most do not need the API."""
-    if name == "Skillvisor":
-        from skillvisor.api import Skillvisor
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(name)
+    from importlib import import_module
 
-        return Skillvisor
-    raise AttributeError(name)
+    return getattr(import_module(f"{__name__}.{_ON_FIRST_USE[name]}"), name)

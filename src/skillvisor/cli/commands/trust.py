@@ -1,11 +1,10 @@
 import click
 
 from skillvisor.cli import output
+from skillvisor.cli.commands import _trust_roots
 from skillvisor.cli.options import cli_command, group
 from skillvisor.delivery import issuers, team
 from skillvisor.state import keyring
-
-_source = click.option("--source", "sources", multiple=True, metavar="SOURCE", help="Only for this, such as gh:acme.")
 
 
 @cli_command(name="list")
@@ -33,7 +32,7 @@ def key(as_json: bool) -> int:
 @cli_command(name="add")
 @click.argument("name")
 @click.argument("public_key")
-@_source
+@_trust_roots.source
 def add(name: str, public_key: str, sources: tuple[str, ...], as_json: bool) -> int:
     """Trust an issuer's approvals and revocations.
 
@@ -68,7 +67,7 @@ def rotate(as_json: bool) -> int:
 
 @cli_command(name="team")
 @click.argument("fingerprint", default="")
-@_source
+@_trust_roots.source
 def trust_team(fingerprint: str, sources: tuple[str, ...], as_json: bool) -> int:
     """Trust the project's signers file, by the fingerprint that a teammate gave you.
 
@@ -97,5 +96,5 @@ command = group(
     "Check and govern",
     "trust",
     "List, add, remove and rotate the issuers whose signatures count.",
-    [list_issuers, key, add, remove, rotate, trust_team],
+    [list_issuers, key, add, remove, rotate, trust_team, *_trust_roots.COMMANDS],
 )
