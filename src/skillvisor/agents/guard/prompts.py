@@ -12,7 +12,7 @@ from skillvisor.records import Failure
 from skillvisor.skill.text import one_line
 
 MOST_REFERENCES = 16
-_REFERENCE = r"(?<![\w@/\\])@skills:([^\s`\"<>|，。；！？、：“”‘’「」（）…—]+)"  # noqa: RUF001
+_REFERENCE = r"(?<![A-Za-z0-9@/\\])@skills:([^\s`\"<>|，。；！？、：“”‘’「」（）…—]+)"  # noqa: RUF001
 _FENCED = r"(?ms)^ {0,3}(```|~~~).*?^ {0,3}\1"
 _MOST_NAMES = 8
 # Of a longer prompt, the router sees the start.
@@ -79,7 +79,9 @@ def references_in(prompt: str) -> list[str]:
     # Also between two references that only a comma parts.
     text = re.sub(_FENCED, "", prompt).replace(",@skills:", " @skills:").replace(";@skills:", " @skills:")
     found = (re.sub(r"(?:'s|[.,;:!?)\]}*_'])+$", "", typed[:5000]) for typed in re.findall(_REFERENCE, text))
-    references = list(dict.fromkeys(filter(None, found)))
+    # Chinese, Japanese and Korean run on without a space, so there a change of script ends a name.
+    ended = (re.sub(r"(?<=[a-z0-9])[\u3040-\u9fff\uac00-\ud7af][^/]*$", "", one) for one in found)
+    references = list(dict.fromkeys(filter(None, ended)))
     if len(references) > MOST_REFERENCES:
         cause = f"The prompt has {len(references)} references to skills, and the limit is {MOST_REFERENCES}."
         raise UsageError("too_large", cause, "Name fewer, or put those that are only quoted in a fenced block.")

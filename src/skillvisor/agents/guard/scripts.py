@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from shlex import join
+from shlex import join, quote
 
 from skillvisor.agents.guard import consents, places
 from skillvisor.agents.guard.action import Action, Execution, Session
@@ -11,6 +11,7 @@ from skillvisor.agents.guard.launcher import launcher
 from skillvisor.errors import Refusal
 from skillvisor.runtime import sandbox_settings
 from skillvisor.runtime.scripts import authorise_unconfined, sandbox_problem
+from skillvisor.state.home import Home
 
 
 def check_interpreters(session: Session, programs: Sequence[str]) -> None:
@@ -36,16 +37,21 @@ def confine(
         return
     line, end = action.command.encode(errors="replace"), len(action.command.encode(errors="replace"))
     for execution, digest, script in sorted(set(scripts), key=lambda one: one[0].span or (0, 0), reverse=True):
-        bound = ["--session", session.id] * bool(session.id)
-        confined = [*launcher(), "run", digest, "--script", script, *bound, "--"]
+        confined = _confined(session, digest, script)
         span = execution.span
         if not (span and span[1] <= end and session.dialect.can_rewrite and _is_in_project(session, execution.cwd)):
-            fix = (
-                f"From the project's folder, run `{join([*confined, *execution.arguments])}`, or use run_skill_script."
-            )
+            whole = f"{confined} {join(execution.arguments)}".rstrip()
+            fix = f"From the project's folder, run `{whole}`, or use run_skill_script."
             raise Refusal("denied", f"A skill's script runs only in the sandbox, and {script} is one.", fix)
-        line, end = line[: span[0]] + join(confined).encode() + line[span[1] :], span[0]
+        line, end = line[: span[0]] + confined.encode() + line[span[1] :], span[0]
     findings.command = line.decode()
+
+
+def _confined(session: Session, digest: str, script: str) -> str:
+    # The agent's shell may not know where the home is.
+    home = f"SKILLVISOR_HOME={quote(session.home.path)} " * (Home().path != session.home.path)
+    bound = ["--session", session.id] * bool(session.id)
+    return home + join([*launcher(), "run", digest, "--script", script, *bound, "--"])
 
 
 def _is_in_project(session: Session, cwd: str) -> bool:

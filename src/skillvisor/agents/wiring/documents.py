@@ -5,9 +5,7 @@ import tomllib
 from collections.abc import Sequence
 from typing import Any
 
-import tomlkit
-
-from skillvisor.agents.wiring import jsonc
+from skillvisor.agents.wiring import jsonc, toml_tables
 from skillvisor.agents.wiring.entries import Entry, is_our_hook
 from skillvisor.errors import SkillvisorError
 
@@ -60,17 +58,27 @@ class Document:
             return
         if entry.is_hook:
             self._remove_hooks(entry)
-            if ".cursor" in self.path.split(os.sep) and self._at(("version",)) is None:
+            # Cursor's flat form comes with a version.
+            if "hooks" not in entry.value and self._at(("version",)) is None:
                 self._put(("version",), 1)
             self._put((*entry.keys, len(self._at(entry.keys) or ())), entry.value)
             return
+        changes = {}
         for name, value in entry.value.items():
             found = self._at((*entry.keys, name))
             if not _includes(found, value):
-                self._put((*entry.keys, name), found | value if isinstance(found, dict) else value)
+                changes[name] = found | value if isinstance(found, dict) and isinstance(value, dict) else value
+        if self._is_toml:
+            self._replace_table(entry, (self._at(entry.keys) or {}) | changes)
+            return
+        for name, value in changes.items():
+            self._put((*entry.keys, name), value)
 
     def remove(self, entry: Entry) -> None:
         if not self.has(entry):
+            return
+        if self._is_toml:
+            self._replace_table(entry, None)
             return
         if entry.is_hook:
             self._remove_hooks(entry)
@@ -113,33 +121,18 @@ class Document:
             raise self._unexpected(keys, "anything but null")
         return value
 
-    def _put(self, keys: Sequence[Any], value: Any) -> None:
-        if not self._is_toml:
-            self._update(jsonc.put(self._text, keys, value))
-            return
-        table: Any = (document := tomlkit.parse(self._text.removeprefix(_BOM)))
-        depth = 0
-        while depth < len(keys) - 1 and keys[depth] in table:
-            table, depth = table[keys[depth]], depth + 1
-        for key in reversed(keys[depth + 1 :]):
-            value = {key: value}
-        table[keys[depth]] = value
-        self._save(document)
+    def _put(self, keys: jsonc.Keys, value: Any) -> None:
+        self._update(jsonc.put(self._text, keys, value))
 
-    def _delete(self, keys: Sequence[Any]) -> None:
-        if not self._is_toml:
-            self._update(jsonc.delete(self._text, keys))
-            return
-        table: Any = (document := tomlkit.parse(self._text.removeprefix(_BOM)))
-        for key in keys[:-1]:
-            table = table[key]
-        del table[keys[-1]]
-        self._save(document)
+    def _delete(self, keys: jsonc.Keys) -> None:
+        self._update(jsonc.delete(self._text, keys))
 
-    def _save(self, document: tomlkit.TOMLDocument) -> None:
-        text = tomlkit.dumps(document)
-        if "\r\n" in self._text:
-            text = text.replace("\r\n", "\n").replace("\n", "\r\n")
+    def _replace_table(self, entry: Entry, table: dict[str, Any] | None) -> None:
+        parent, name = entry.keys
+        try:
+            text = toml_tables.replace(self._text.removeprefix(_BOM), parent, name, table)
+        except ValueError:
+            raise self._unexpected([parent], f"written as tables of the form [{parent}.NAME]") from None
         self._update(_BOM * self._text.startswith(_BOM) + text)
 
     def _update(self, text: str) -> None:

@@ -4,35 +4,36 @@ import os
 import re
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 
 from skillvisor.agents.guard.action import Action, Load
 from skillvisor.hooks.shell.script import HOLE
-from skillvisor.skill.reference import strip_options
+from skillvisor.hooks.shell.words import absolute
 
 # Each command, with the options that it may have. The first group changes nothing and stays offline.
 _READING = {
     "load": "--untrusted --session",
     "search": "--limit",
-    "list": "--global -g --all",
-    "why": "--global -g",
-    "prompt": "--spec",
+    "list": "--global -g --channel",
+    "why": "",
+    "prompt": "--spec --schema --session --mission",
     "impact": "",
-    "log": "--type --since --limit -n --digest",
+    "log": "--type --since --limit -n",
     "verify": "",
     "policy show": "",
     "policy schema": "",
     "policy check": "",
-    "policy test": "",
 }
 _ALLOWED = _READING | {
-    "scan": "--sarif --fail-on --verbose -v",
-    "inventory": "--csv",
+    "scan": "--format --sarif --strict --changed --rules --verbose -v",
+    "inventory": "--all --turns --loads --csv --html",
     "doctor": "",
     "restore": "",
     "run": "--script --session --no-packages",
-    "artifact propose": "",
 }
-_VALUED = ("--session", "--script", "--limit", "-n", "--type", "--since", "--digest", "--fail-on")
+_VALUED = ("--session", "--script", "--limit", "-n", "--type", "--since", "--channel", "--mission", "--format")
+_VALUED += ("--turns", "--loads")
+_OUTPUTS = ("--csv", "--html", "--sarif")
 # With one of these set, a command would use another home or other code than the hook does.
 REDIRECTING = ("SKILLVISOR_", "HOME", "XDG_DATA_HOME", "LOCALAPPDATA", "PYTHONPATH", "GIT_CONFIG")
 
@@ -59,6 +60,7 @@ def account(action: Action, arguments: Sequence[str], cwd: str, session: str) ->
         _run(action, operands + command, options, cwd, session)
     elif name not in _READING:
         action.effects.append(f"skillvisor {name}")
+        action.writes += [absolute(options[option], cwd) for option in _OUTPUTS if option in options]
 
 
 def is_invocation(text: str, following: str) -> bool:
@@ -88,6 +90,8 @@ def commands() -> frozenset[str]:
 
 
 def _load(action: Action, refs: list[str], untrusted: bool, cwd: str) -> None:
+    from skillvisor.skill.reference import strip_options
+
     for ref in refs:
         suffixes = strip_options(ref)[1]
         if suffixes.save or suffixes.install:
@@ -122,6 +126,10 @@ def _parse(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
             operands.append(text)
             continue
         option, has_value, value = text.partition("=")
+        if option in _OUTPUTS and not has_value:
+            # Its file may be left out, so the next word may be another option.
+            options[option] = next((after for before, after in pairwise(arguments) if before == option), "-")
+            continue
         # A value that is missing was `--` or `--json`, and the rest of the line would then be read otherwise.
         value = next(remaining, HOLE) if option in _VALUED and not has_value else value
         options[option if value != HOLE else f"{option} without a value"] = value

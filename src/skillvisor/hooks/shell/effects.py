@@ -82,7 +82,8 @@ class _Line:
         words = [one for word in command.words for one in expand_braces(word)]
         self._run(words, command.stdin, is_direct=self._depth == 1 and not command.assigned)
 
-    def _set(self, names: Sequence[str]) -> None:
+    def _set(self, settings: Sequence[str]) -> None:
+        names = [setting.partition("=")[0] for setting in settings if setting != f"SKILLVISOR_HOME={self._home}"]
         self._assigned += names
         # PATH, PAGER and their like change what a harmless program does.
         self._action.effects += [f"setting {name[:40]}" for name in names if not name.islower() and name[:3] != "LC_"]
@@ -220,7 +221,7 @@ class _Line:
         if program == "env" and options:
             self._assigned.append("HOME")
         while inner and "=" in inner[0].text[1:]:
-            self._set([inner[0].text.partition("=")[0]])
+            self._set([inner[0].text])
             inner = inner[1:]
         if program == "env" and not inner:
             self._action.secrets.append("environment")

@@ -20,7 +20,7 @@ def read(source: str, known: Mapping[str, str]) -> Script:
     """`known` has the variables whose values are taken for granted."""
     reader = _Reader(source, known)
     try:
-        root = parse("shell", source)
+        root, _ = parse("shell", source)
         reader.visit(root)
         is_complete = reader.is_complete and not root.has_error
     except (TooComplex, RecursionError):
@@ -33,7 +33,7 @@ class _Reader:
         self.commands: list[Command] = []
         self.variables: dict[str, None] = {}
         self.is_complete = True
-        self._source = source.encode(errors="replace")
+        self._source = source.encode(errors="replace").replace(b"\0", b"")
         self._values = dict(known)
         self._scope: tuple[int, ...] = ()
         self._nodes_left = _MOST_NODES
@@ -137,11 +137,11 @@ class _Reader:
         name, right = text_of(node.child_by_field_name("name")), node.child_by_field_name("value")
         earlier = self._values.get(name, HOLE) if text_of(node.child(1)) == "+=" else ""
         self._values[name] = (earlier + (self._text(right) if right else ""))[:_LONGEST_VALUE]
-        return name
+        return f"{name}={self._values[name]}"
 
     def _declaration(self, node: Node) -> None:
         names = [
-            self._assign(child) if child.type == "variable_assignment" else self._text(child).partition("=")[0]
+            self._assign(child) if child.type == "variable_assignment" else self._text(child)
             for child in node.named_children
         ]
         named = tuple(name for name in names if not name.startswith("-"))

@@ -38,7 +38,7 @@ def read(source: str) -> Script | None:
             redirections.append(Command(inputs=target) if redirect == "<" else Command(outputs=target))
             redirect = ""
         elif token[4]:
-            if not words and (token[4] in _RESERVED or "=" in token[4]):
+            if token[4][0] == "=" or (not words and (token[4] in _RESERVED or "=" in token[4])):
                 return None
             words.append(_word(token))
     return Script((*commands, Command(tuple(words)), *redirections)) if words and not redirect else None

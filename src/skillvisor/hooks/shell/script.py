@@ -20,7 +20,7 @@ class Command(NamedTuple):
     """A redirection is a command of its own, with no words."""
 
     words: tuple[Word, ...] = ()
-    # The variables that it sets.
+    # The variables that it sets, as NAME=value where the value is given.
     assigned: tuple[str, ...] = ()
     inputs: tuple[Word, ...] = ()
     outputs: tuple[Word, ...] = ()
