@@ -21,6 +21,7 @@ _TARGET_KINDS = {
 }
 _LONG = 2**63 - 1
 _LONGEST_NAME = 4096
+_LONGEST_LOGGED = 128
 
 
 class Action(NamedTuple):
@@ -33,6 +34,8 @@ class Action(NamedTuple):
     parameters: Mapping[str, Any]
     operation: str = ""
     path: str = ""
+    # Why no grant or policy can allow it, such as a path that leaves the project.
+    objection: str = ""
 
     def entity(self) -> Entity:
         tags: dict[str, dict[str, Any]] = {}
@@ -47,7 +50,7 @@ class Action(NamedTuple):
         return digest_of(self.parameters)
 
     def parameter_names(self) -> list[str]:
-        return sorted(name for name, _ in _flatten("", self.parameters))
+        return sorted(name[:_LONGEST_LOGGED] for name, _ in _flatten("", self.parameters))[:_LONGEST_LOGGED]
 
 
 def describe(

@@ -46,9 +46,12 @@ class Verdict(NamedTuple):
     # The request that waits for a person, or the approval that was used up.
     approval_id: str = ""
 
+    def refusal(self) -> Refusal:
+        return Refusal(self.code, f"{self.reason} (decision {self.id})", self.fix)
+
     def require(self) -> "Verdict":
         if not self.allowed:
-            raise Refusal(self.code, f"{self.reason} (decision {self.id})", self.fix)
+            raise self.refusal()
         return self
 
 
@@ -122,6 +125,8 @@ class Batch:
 
 
 def judge(policy: Policy, workload: Workload, action: Action, situation: Situation) -> Verdict:
+    if action.objection:
+        return _refused("guard", action.objection, "No grant allows that; do it yourself if it is wanted.")
     rights = holdings.effective(workload.rights, situation.skills)
     for need in action.needs:
         if limit := rights.lacking(need):
@@ -198,7 +203,7 @@ def _records(
     situation: Situation | None,
     verdict: Verdict,
 ) -> list[Event]:
-    """Parameters may hold a prompt or a secret, so only their names and their digest are recorded."""
+    """Parameters and a URL's path may hold a prompt or a secret, so only names and a digest are recorded."""
     digest = held[0].digest if held else ""
     proposal = {
         "effect": action.effect,
@@ -206,9 +211,9 @@ def _records(
         "resource": action.resource,
         "parameter_names": action.parameter_names(),
         "parameters_digest": action.parameters_digest(),
-        "context": context(action, situation) if situation else None,
+        "context": context(action, situation) | {"path": ""} if situation else None,
     }
-    outcome: dict[str, Any] = {"policies": verdict.policies, "approval_id": verdict.approval_id}
+    outcome: dict[str, Any] = {"tool": action.tool, "policies": verdict.policies, "approval_id": verdict.approval_id}
     if not verdict.allowed:
         outcome |= {"code": verdict.code, "reason": verdict.reason}
     kinds = (("action.proposed", proposal), ("action.authorised" if verdict.allowed else "action.denied", outcome))

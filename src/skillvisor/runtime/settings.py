@@ -21,7 +21,7 @@ class Settings(NamedTuple):
     token_seconds: int = 300
     approval_seconds: int = 900
     handoff_depth: int = 3
-    result_bytes: int = 1024 * 1024
+    result_bytes: int = 4 * 1024 * 1024
     tool_seconds: int = 120
     grants: Mapping[str, Any] = {}
     data_classes: Mapping[str, Any] = {}
@@ -113,10 +113,12 @@ def read(config: Config) -> Settings:
 
 def grant(config: Config, given: Grant | str) -> tuple[str, Grant]:
     """A grant with its name. Once an administrator has defined grants, there are no others."""
+    is_fixed = "grants" in config.system.tables.get("runtime", {})
+    grants = {**({} if is_fixed else _GRANTS), **read(config).grants}
     if isinstance(given, str):
-        return given, entry(Grant, "grants", given, {**_GRANTS, **read(config).grants})
-    if "grants" in config.system.tables.get("runtime", {}):
-        names = ", ".join({**_GRANTS, **read(config).grants})
+        return given, entry(Grant, "grants", given, grants)
+    if is_fixed:
+        names = ", ".join(grants)
         raise Refusal("denied", "An administrator defines the grants on this machine.", f"Name one of them: {names}.")
     return "", given
 

@@ -10,7 +10,6 @@ from skillvisor.audit.reading import source_of
 from skillvisor.delivery.workspace import Workspace
 from skillvisor.errors import Refusal, SkillvisorError, UsageError
 from skillvisor.runtime import actions, decisions, holdings, settings, urls, workloads
-from skillvisor.runtime.decisions import Verdict
 from skillvisor.runtime.rights import EFFECTS
 from skillvisor.runtime.settings import Resource
 from skillvisor.runtime.tokens import jose, keys
@@ -51,7 +50,7 @@ def issue(workspace: Workspace, workload_id: str, resource: str, scopes: Sequenc
     url, parameters = urls.parse(resource), {"resource": resource, "scope": " ".join(sorted(set(scopes)))}
     action = actions.describe("token", effects.pop(), [f"net.connect:{url.endpoint}"], parameters, "issue", url.path)
     verdict = decisions.authorise(workspace, workload_id, action).require()
-    token = mint(workspace, workload_id, verdict, resource, sorted(set(scopes)), thumbprint)
+    token = mint(workspace, workload_id, verdict.id, resource, sorted(set(scopes)), thumbprint)
     workload = workloads.find(workspace.home, workload_id).workload
     append(workspace.home, workloads.event(workspace, workload, "action.executed", "token", decision_id=verdict.id))
     return token
@@ -65,7 +64,7 @@ def resource_for(workspace: Workspace, url: Url) -> tuple[str, Resource] | None:
 
 
 def mint(
-    workspace: Workspace, workload_id: str, verdict: Verdict, resource: str, scopes: Sequence[str], thumbprint: str
+    workspace: Workspace, workload_id: str, decision_id: str, resource: str, scopes: Sequence[str], thumbprint: str
 ) -> Token:
     """The token for an action that has just been authorised."""
     workload, held, _, _ = workloads.current(workspace.home, workload_id)
@@ -74,7 +73,7 @@ def mint(
         "scope": " ".join(scopes),
         "client_id": workload.id,
         "skills": [skill.digest for skill in held],
-        "decision_id": verdict.require().id,
+        "decision_id": decision_id,
     }
     seconds = settings.read(workspace.config).token_seconds
     return _sign(workspace, workload, ACCESS_TYPE, claims, seconds, thumbprint)._replace(scopes=tuple(scopes))

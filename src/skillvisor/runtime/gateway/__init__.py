@@ -1,0 +1,1 @@
+"""Existing MCP servers behind the broker."""

@@ -1,0 +1,1 @@
+"""The tools that the broker can run. Each says what it would do before it does it."""
