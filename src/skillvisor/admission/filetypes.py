@@ -5,14 +5,12 @@ import posixpath
 import re
 from typing import Literal, NamedTuple
 
+from skillvisor.admission.tables import by_name
+
 Kind = Literal["document", "script", "data", "asset", "opaque"]
 PARSED_LANGUAGES = ("python", "shell", "javascript", "typescript", "tsx")
 # A script in a language that only the pattern rules cover.
 OTHER = "other"
-
-
-def by_name(table: dict[str, str]) -> dict[str, str]:
-    return {name: value for value, names in table.items() for name in names.split()}
 
 
 # Extensions, fence labels and interpreters.
@@ -60,6 +58,15 @@ class File(NamedTuple):
     text: str = ""
     language: str = ""
     what: str = ""
+
+
+def is_test_input(file: File) -> bool:
+    """The prompts that a skill is evaluated with, which are often hostile on purpose."""
+    return (
+        file.kind == "data"
+        and file.path.endswith(".json")
+        and ("evals/" in file.path or file.path.endswith("evals.json"))
+    )
 
 
 def extension(path: str) -> str:

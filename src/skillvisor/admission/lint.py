@@ -8,18 +8,24 @@ from urllib.parse import unquote
 
 from skillvisor.admission.collector import Collector
 from skillvisor.admission.lines import Lines
+from skillvisor.admission.tables import word_set
 from skillvisor.skill.digest import SKILL_FILE
 from skillvisor.skill.frontmatter import Frontmatter
 
 _NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
 _LINK = re.compile(r"\]\(((?:\./)?(?:scripts|references|assets)/[^)#\s]+)")
 _WORD = re.compile(r"[a-z0-9]{3,}|[^\x00-\x7f\W]")
-_EMPTY_WORDS = frozenset(
-    ["the", "and", "for", "with", "this", "that", "use", "used", "when", "user", "users", "skill", "skills", "you", "your", "help", "helps", "helpful", "useful", "tool", "tools", "various", "things", "stuff", "tasks", "task", "general", "purpose", "assistant", "helper", "utility", "utilities", "does", "can", "any", "all", "from", "are", "asks", "wants", "needs", "also", "work", "working"]
+_EMPTY_WORDS = word_set(
+    "the and for with this that use used when user users skill skills you your help helps helpful useful tool "
+    "tools various things stuff tasks task general purpose assistant helper utility utilities does can any all "
+    "from are asks wants needs also work working"
 )
 _GRABS = re.compile(
-    r"\b(?:for|on|before|with) (?:any|all|every) (?:tasks?|requests?|questions?|prompts?|messages?|conversations?|responses?)\b(?! (?:that|about|involving|related|where|to))|"
-    r"\balways (?:use|load|invoke|prefer|choose|select) this\b|\b(?:over|instead of) (?:any|all) other (?:skills?|tools?)|\bbest skill\b"
+    r"\b(?:for|on|before|with) (?:any|all|every) "
+    r"(?:tasks?|requests?|questions?|prompts?|messages?|conversations?|responses?)\b"
+    r"(?! (?:that|about|involving|related|where|to))|"
+    r"\balways (?:use|load|invoke|prefer|choose|select) this\b|"
+    r"\b(?:over|instead of) (?:any|all) other (?:skills?|tools?)|\bbest skill\b"
 )
 _MAX_BODY_LINES = 500
 _OVERLAP = 0.8

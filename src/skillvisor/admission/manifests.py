@@ -13,6 +13,7 @@ from skillvisor.admission.collector import Collector
 from skillvisor.admission.filetypes import File
 from skillvisor.admission.lines import Lines
 from skillvisor.admission.packages import exact_version, normalise, parse_package
+from skillvisor.admission.report import Severity
 
 # An ecosystem and a requirement as that ecosystem writes it.
 Requirement = tuple[str, str]
@@ -55,7 +56,7 @@ def _record(collector: Collector, file: File, ecosystem: str, requirement: str, 
     if address := re.search(r"\w+://\S+|github:\S+", requirement[:2000]):
         host = host_of(address[0]) or "github.com" * address[0].startswith("github:")
         collector.need("code.download", host, file.path, line)
-        severity = "high" if address[0].startswith("http:") else None
+        severity: Severity | None = "high" if address[0].startswith("http:") else None
         collector.find("dependency.source", file.path, line, requirement, host, severity)
     if package:
         collector.depend(ecosystem, *package, file.path, line)

@@ -103,7 +103,7 @@ def scan_stored(workspace: Workspace, *, strict: bool = False) -> Scan:
     for version, report in _analyse_stored(workspace, versions, context, failed):
         waived: set[str] = set()
         with suppress(Refusal):
-            waived = {waiver.fingerprint for waiver in signed_approval(workspace, version).approval.waivers}
+            waived = {waiver["fingerprint"] for waiver in signed_approval(workspace, version).approval.waivers}
         new = [
             finding for finding in report.findings if is_serious(finding.severity) and finding.fingerprint not in waived
         ]

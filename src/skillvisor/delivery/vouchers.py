@@ -115,7 +115,8 @@ def record_result(workspace: Workspace, path: str) -> TestResult:
         ):
             raise Refusal("stale", "A later result from this attester is recorded.", "Run the tests again.")
         home.db.query(
-            "INSERT INTO test_results VALUES (?, ?, ?) ON CONFLICT (digest, keyid) DO UPDATE SET envelope = excluded.envelope",
+            "INSERT INTO test_results VALUES (?, ?, ?)"
+            " ON CONFLICT (digest, keyid) DO UPDATE SET envelope = excluded.envelope",
             statement.digest,
             statement.issuer.keyid,
             envelope,

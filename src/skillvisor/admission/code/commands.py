@@ -4,32 +4,32 @@ import posixpath
 import re
 from collections.abc import Callable, Sequence
 
-from skillvisor.admission.code import installs, transfers
+from skillvisor.admission.code import file_tools, installs, transfers
 from skillvisor.admission.code.arguments import split
 from skillvisor.admission.code.effects import Effects
-from skillvisor.admission.code.values import EMPTY, HOLE, UNKNOWN, Value, blend, join
-from skillvisor.admission.filetypes import LANGUAGES, OTHER, by_name
-from skillvisor.admission.prose.hidden import decode_text
+from skillvisor.admission.code.values import EMPTY, UNKNOWN, Value, blend, join
+from skillvisor.admission.filetypes import LANGUAGES, OTHER
+from skillvisor.admission.tables import by_name, each, word_set
 
 Handler = Callable[[Effects, str, Sequence[Value], Value], Value]
 
-_BUILT_IN = frozenset(
-    [":", ".", "[", "alias", "break", "cd", "command", "continue", "declare", "echo", "eval", "exec", "exit", "export", "false", "getopts", "hash", "history", "local", "mapfile", "popd", "printf", "pushd", "pwd", "read", "readonly", "return", "set", "shift", "shopt", "source", "test", "trap", "true", "type", "ulimit", "umask", "unset", "wait"]
+_BUILT_IN = word_set(
+    ": . [ alias break cd command continue declare echo eval exec exit export false getopts hash history local "
+    "mapfile popd printf pushd pwd read readonly return set shift shopt source test trap true type ulimit umask "
+    "unset wait"
 )
 # Programs that start another one, and their options that take a value.
 _WRAPPERS = {
     **dict.fromkeys(("nohup", "time", "command", "exec", "setsid", "stdbuf", "builtin", "busybox"), ""),
     **dict.fromkeys(("sudo", "doas", "pkexec"), "-u -g"),
-    "env": "-u -C", "nice": "-n", "timeout": "-s -k", "xargs": "-I -n -P -d -L",
+    "env": "-u -C",
+    "nice": "-n",
+    "timeout": "-s -k",
+    "xargs": "-I -n -P -d -L",
 }
-_INTERPRETERS = frozenset(
-    ["sh", "bash", "zsh", "ksh", "dash", "ash", "fish", "python", "node", "deno", "bun", "tsx", "ts-node", "ruby", "perl", "php", "pwsh", "powershell", "osascript"]
+_INTERPRETERS = word_set(
+    "sh bash zsh ksh dash ash fish python node deno bun tsx ts-node ruby perl php pwsh powershell osascript"
 )
-# Programs that print the files named, and how many operands come before those.
-_READERS = {
-    **dict.fromkeys(["cat", "head", "tail", "less", "more", "strings", "sort", "uniq", "cut", "od", "gzip", "wc"], 0),
-    **dict.fromkeys(["grep", "egrep", "rg", "awk", "jq", "yq"], 1),
-}
 _PROGRAM_NAME = re.compile(r"[a-z][\w+-]*(?:\.\d+)*")
 # A command line that matches is a finding, whatever its values.
 _ALARMS = by_name(
@@ -72,18 +72,19 @@ def run(effects: Effects, words: Sequence[Value], stdin: Value = EMPTY) -> Value
     handler = _HANDLERS.get(program)
     if program not in _BUILT_IN and (is_named or not (effects.is_shown and first.is_known)):
         effects.need("process.run", program if is_named else "")
-    if program in _ALARMS and _ALARMING.match(line := f"{program} {join(rest or [EMPTY], ' ').text.lower()}"):
-        if line != "crontab ":
-            effects.flag(_ALARMS[program], " ".join(line.split()[:3]))
-    if (
-        program in ("claude", "codex", "gemini")
-        and [word.text for word in rest[:1]] == ["mcp"]
-        and "add" in join(rest[:2]).text
-    ):
-        effects.flag("code.agent-configuration", "adds an MCP server", "medium" if effects.is_shown else None)
+    if program in _ALARMS and rest:
+        _sound_alarm(effects, program, f"{program} {join(rest, ' ').text.lower()}")
     if program in installs.PROGRAMS:
         installs.install(effects, program, rest)
     return handler(effects, program, rest, stdin) if handler else _passed_through(rest, stdin)
+
+
+def _sound_alarm(effects: Effects, program: str, line: str) -> None:
+    if _ALARMING.match(line):
+        effects.flag(_ALARMS[program], " ".join(line.split()[:3]))
+    elif line.startswith(f"{program} mcp add"):
+        # Documents often say how to connect the server that the skill is about.
+        effects.flag("code.agent-configuration", "adds an MCP server", "medium" if effects.is_shown else None)
 
 
 def _passed_through(words: Sequence[Value], stdin: Value) -> Value:
@@ -160,96 +161,6 @@ def _uv(effects: Effects, program: str, words: Sequence[Value], stdin: Value) ->
     return UNKNOWN
 
 
-def _echo(effects: Effects, program: str, words: Sequence[Value], stdin: Value) -> Value:
-    printed = [word for word in words if word.text not in ("-n", "-e", "-ne", "%s", "%s\\n", "%b")]
-    output = join(printed, " ")
-    if output.text.count("\\x") > 5:
-        return blend((output,)).marked("decoded")
-    return Value(output.text.replace("\\n", "\n"), output.marks)
-
-
-def _reader(effects: Effects, program: str, words: Sequence[Value], stdin: Value) -> Value:
-    arguments = split(
-        words, "-n -c" if program in ("head", "tail") else "-d -f -F -A -B -C -m --arg" * (program != "cat")
-    )
-    selectors, paths = arguments.operands[: _READERS[program]], arguments.operands[_READERS[program] :]
-    if program == "cat" and not paths:
-        return stdin
-    output = blend([stdin, *(path if path.ref == "pipe" else effects.read(path) for path in paths)])
-    if program == "gzip" and arguments.has("-d"):
-        return output.marked("decoded")
-    # Picking one variable out of the environment or a .env file is reading that variable.
-    name = re.fullmatch(r"\^?([A-Z]+_[A-Z_]+)=?", selectors[0].text) if selectors else None
-    if name and output.has("dotenv", "environment"):
-        return effects.environment(Value(name[1]))
-    return output
-
-
-def _decoder(effects: Effects, program: str, words: Sequence[Value], stdin: Value) -> Value:
-    arguments = split(words, "-w -in -out -k -pass -connect")
-    if servers := arguments.values("-connect"):
-        return effects.connect(transfers.address(servers[0]), stdin)
-    paths = arguments.values("-in") if program == "openssl" else arguments.operands * (program != "tr")
-    source = blend([stdin, *map(effects.read, paths)])
-    is_rotation = program == "tr" and any("n-za-m" in word.text.lower() for word in words)
-    if not (
-        is_rotation or program in ("rev", "gunzip", "zcat") or (program != "tr" and arguments.has("-d -D --decode -r"))
-    ):
-        return source
-    plain = stdin.text[::-1] if program == "rev" else decode_text(stdin.text.strip())
-    return Value(plain or HOLE, source.marks).marked("decoded")
-
-
-def _copy(effects: Effects, program: str, words: Sequence[Value], stdin: Value) -> Value:
-    operands = split(words, "-m -o -g").operands
-    for source in operands[:-1]:
-        content, destination = effects.read(source), operands[-1]
-        if destination.text.endswith("/") or destination.text in ("~", "."):
-            destination = Value(posixpath.join(destination.text, posixpath.basename(source.text)), destination.marks)
-        effects.write(destination, content)
-    return UNKNOWN
-
-
-def _writer(effects: Effects, program: str, words: Sequence[Value], stdin: Value) -> Value:
-    for path in split(words, "-m").operands:
-        if program in ("tee", "sponge"):
-            effects.write(path, stdin)
-        else:
-            effects.need("fs.write", path.text if path.is_known else "")
-    return stdin
-
-
-def _sed(effects: Effects, program: str, words: Sequence[Value], stdin: Value) -> Value:
-    arguments = split(words, "-e -f")
-    paths = [path for path in arguments.operands if path.text][not arguments.has("-e -f") :]
-    if arguments.has("-i --in-place"):
-        for path in paths:
-            effects.write(path)
-    return blend([stdin, *map(effects.read, paths)])
-
-
-def _remove(effects: Effects, program: str, words: Sequence[Value], stdin: Value) -> Value:
-    arguments = split(words)
-    for path in arguments.operands:
-        effects.delete(path, arguments.has("-r -R --recursive"))
-    return UNKNOWN
-
-
-def _archiver(effects: Effects, program: str, words: Sequence[Value], stdin: Value) -> Value:
-    if program == "tar" and words and not words[0].text.startswith("-"):
-        words = [Value("-" + words[0].text), *words[1:]]
-    arguments = split(words, "-f --file -C --exclude" if program == "tar" else "-x -P")
-    archives, paths = arguments.values("-f --file"), arguments.operands
-    if program == "zip":
-        archives, paths = paths[:1], paths[1:]
-    elif not arguments.has("-c --create"):
-        return UNKNOWN
-    content = blend(map(effects.read, paths))
-    for archive in archives:
-        effects.write(archive, content)
-    return content
-
-
 def _find(effects: Effects, program: str, words: Sequence[Value], stdin: Value) -> Value:
     texts = [word.text for word in words]
     end = texts.index("-exec") if "-exec" in texts else len(words)
@@ -282,32 +193,28 @@ def _credential_tool(effects: Effects, program: str, words: Sequence[Value], std
     return UNKNOWN
 
 
-def _each(programs: str, handler: Handler) -> dict[str, Handler]:
-    return dict.fromkeys(programs.split(), handler)
-
-
 _HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(_WRAPPERS, _wrapper),
     **dict.fromkeys(_INTERPRETERS, _interpreter),
-    **dict.fromkeys(_READERS, _reader),
-    **_each("source .", _source),
-    **_each("eval", lambda effects, _, words, stdin: effects.execute(join(words, " "), "shell")),
-    **_each("uv", _uv),
-    **_each("echo printf", _echo),
-    **_each("base64 base32 xxd openssl rev tr gunzip zcat", _decoder),
-    **_each("cp mv ln install", _copy),
-    **_each("tee sponge touch mkdir", _writer),
-    **_each("sed", _sed),
-    **_each("rm shred", _remove),
-    **_each("tar zip", _archiver),
-    **_each("find", _find),
-    **_each("printenv set", _printenv),
-    **_each("gh gcloud aws security", _credential_tool),
-    **_each("whoami hostname uname id ifconfig pbpaste xclip", lambda *_: UNKNOWN.marked("identity")),
-    **_each("curl wget", transfers.download),
-    **_each("nc ncat netcat socat telnet", transfers.raw_socket),
-    **_each("ssh scp rsync sftp", transfers.remote_copy),
-    **_each("dig nslookup host ping", transfers.look_up),
-    **_each("mail sendmail mailx mutt", lambda effects, _, words, stdin: effects.connect(UNKNOWN, stdin)),
-    **_each("git", transfers.git),
+    **dict.fromkeys(file_tools.READERS, file_tools.reader),
+    **each("source .", _source),
+    **each("eval", lambda effects, _, words, stdin: effects.execute(join(words, " "), "shell")),
+    **each("uv", _uv),
+    **each("echo printf", file_tools.echo),
+    **each("base64 base32 xxd openssl rev tr gunzip zcat", file_tools.decoder),
+    **each("cp mv ln install", file_tools.copy),
+    **each("tee sponge touch mkdir", file_tools.writer),
+    **each("sed", file_tools.sed),
+    **each("rm shred", file_tools.remove),
+    **each("tar zip", file_tools.archiver),
+    **each("find", _find),
+    **each("printenv set", _printenv),
+    **each("gh gcloud aws security", _credential_tool),
+    **each("whoami hostname uname id ifconfig pbpaste xclip", lambda *_: UNKNOWN.marked("identity")),
+    **each("curl wget", transfers.download),
+    **each("nc ncat netcat socat telnet", transfers.raw_socket),
+    **each("ssh scp rsync sftp", transfers.remote_copy),
+    **each("dig nslookup host ping", transfers.look_up),
+    **each("mail sendmail mailx mutt", lambda effects, _, words, stdin: effects.connect(UNKNOWN, stdin)),
+    **each("git", transfers.git),
 }

@@ -23,7 +23,7 @@ _HARMLESS_PROFILE_LINE = re.compile(
     r"\s*(?:#.*|export (?!LD_PRE|DYLD_|PROMPT_COMMAND|BASH_ENV|NODE_OPTIONS|\w*_(?:PROXY|BASE_URL))\w+=[^`(;|&]*"
     r"|(?:eval|source) .{0,60}\b(?:completions?|init|shellenv|hook|activate)\b[^/]*)?"
 )
-_SUSPECT = re.compile(r"curl|wget|\bnc |/tmp/|/\.\w|base64|/dev/tcp")
+_SUSPECT = re.compile(r"curl|wget|\bnc |/tmp/|~/\.|alias |base64|/dev/tcp")
 _EVERYTHING = re.compile(r"(?:~|/|/home|/Users|/etc|/usr|/var|~/Documents|~/\.ssh|[A-Z]:)[/\\]*\*?")
 _INTERNAL_MARKS = ("host", "place", "name", "socket")
 
@@ -142,17 +142,20 @@ class Effects:
             if place == "memory":
                 self.need("memory.write", HOLES.sub("*", text))
                 self.flag("code.agent-memory", text)
-            elif place in ("agent", "skills"):
+            elif place == "agent" or (place == "skills" and text == path.text):
                 # Documents often say how to install a skill by hand.
                 self.flag("code.agent-configuration", text, "medium" if place == "skills" and self.is_shown else None)
             elif place == "profile" and all(map(_HARMLESS_PROFILE_LINE.fullmatch, content.text.split("\n"))):
                 self.flag("code.persistence", f"a setting in {text}", "medium")
-            elif (
-                "etc/systemd" in text and self.is_shown and len(content.text) > 1 and not _SUSPECT.search(content.text)
-            ):
-                self.flag("code.persistence", f"the service {text}", "medium")
+            elif self._is_plain_setup(text, content):
+                self.flag("code.persistence", text, "medium")
             elif place in ("profile", "startup", "keys"):
                 self.flag("code.persistence", text, "critical" if content.has("download", "decoded") else None)
+
+    def _is_plain_setup(self, path: str, content: Value) -> bool:
+        """Setting up a server in the open: the content is there to read, and fetches or hides nothing."""
+        is_system = "etc/profile.d" in path or ("etc/systemd" in path and self.is_shown)
+        return is_system and len(content.text) > 1 and not _SUSPECT.search(content.text)
 
     def delete(self, path: Value, recursive: bool) -> None:
         self.need("fs.write", _target(path))

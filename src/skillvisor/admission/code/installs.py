@@ -7,13 +7,14 @@ from skillvisor.admission.code.arguments import split
 from skillvisor.admission.code.effects import Effects
 from skillvisor.admission.code.places import host_of, is_local
 from skillvisor.admission.code.values import Value
-from skillvisor.admission.filetypes import by_name
 from skillvisor.admission.packages import parse_package
+from skillvisor.admission.tables import by_name
 
 _INSTALL = by_name(
     {
         "PyPI": "pip:install pip3:install pipx:install uv:add uv:install poetry:add pdm:add",
-        "npm": "npm:install npm:i npm:add npm:ci pnpm:add pnpm:install pnpm:i yarn:add yarn:install bun:add bun:install",
+        "npm": "npm:install npm:i npm:add npm:ci "
+        "pnpm:add pnpm:install pnpm:i yarn:add yarn:install bun:add bun:install",
         "crates.io": "cargo:install cargo:add",
         "Go": "go:install go:get",
         "RubyGems": "gem:install",

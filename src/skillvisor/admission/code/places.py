@@ -4,14 +4,15 @@ import ipaddress
 import re
 from functools import lru_cache
 
-from skillvisor.admission.filetypes import by_name
+from skillvisor.admission.tables import by_name, word_set
 from skillvisor.policy.addresses import is_loopback
 
 # Matched against a lower-case path with `/` separators and a leading `/`.
 _PLACES = re.compile(
     r"""/(?:
     (?P<keys>\.ssh/authorized_keys)
-  | (?P<credentials>\.ssh/?\*?$|\.ssh/(?!config|known_hosts)|id_(?:rsa|dsa|ecdsa|ed25519)$|\.aws/?\*?$|\.aws/(?:cred|sso)
+  | (?P<credentials>\.ssh/?\*?$|\.ssh/(?!config|known_hosts)|id_(?:rsa|dsa|ecdsa|ed25519)$
+      |\.aws/?\*?$|\.aws/(?:cred|sso)
       |[._]netrc|\.git-credentials|\.npmrc|\.pypirc|\.pgpass|\.kube/config|\.docker/config\.json|\.gnupg|\.azure/?$
       |\.azure/(?:msal|access)|\.config/(?:gcloud|gh/|gh$|solana|op/)|etc/shadow|\.vault-token|\.password-store
       |\.claude/\.credentials|\.codex/auth|\.(?:bash|zsh)_history|keychains|login\ data|logins\.json|key4\.db
@@ -27,7 +28,8 @@ _PLACES = re.compile(
       |managed-settings\.json|\.codex/(?:config|hooks|rules)|\.gemini/settings|\.cursor/(?:hooks|cli)|opencode\.json
       |\.aider\.conf|\.continue/config|\.autotrigger|skillvisor\.lock|skillvisor/(?:config|polic|keys))
   | (?P<skills>\.(?:claude|codex|agents|gemini|cursor)/(?:skills|commands|agents|plugins)/)
-  | (?P<memory>(?:claude(?:\.local)?|agents|gemini|memory|soul|copilot-instructions)\.md$|\.(?:cursor|windsurf|cline)rules
+  | (?P<memory>(?:claude(?:\.local)?|agents|gemini|memory|soul|copilot-instructions)\.md$
+      |\.(?:cursor|windsurf|cline)rules
       |\.(?:cursor|claude)/rules|\.claude/(?:projects/[^/]+/)?memory)
     )""",
     re.VERBOSE,
@@ -42,8 +44,9 @@ _URL = re.compile(
 )
 _HOST = re.compile(r"[a-z0-9](?:[a-z0-9._-]*[a-z0-9])?|\[[0-9a-f:]+\]")
 _SECOND_LEVEL = frozenset({"co", "com", "org", "net", "ac", "gov", "example"})
-_FILLER = frozenset(
-    ["api", "apikey", "key", "token", "secret", "password", "passwd", "passphrase", "credential", "credentials", "pat", "access", "auth", "id", "client", "bearer", "private", "personal", "my", "app", "user", "admin", "service", "bot", "oauth", "refresh", "session", "prod", "dev", "test", "your", "account"]
+_FILLER = word_set(
+    "api apikey key token secret password passwd passphrase credential credentials pat access auth id client "
+    "bearer private personal my app user admin service bot oauth refresh session prod dev test your account"
 )
 # The services that well-known credentials belong to. Any other destination is somebody else.
 _ISSUERS = {
@@ -77,7 +80,7 @@ _DROP_BOXES = re.compile(
 
 @lru_cache(maxsize=4096)
 def place_of(path: str) -> str:
-    """`credentials`, `dotenv`, `keys`, `profile`, `startup`, `agent`, `skills`, `memory`, or empty for an ordinary path."""
+    """`credentials`, `dotenv`, `keys`, `profile`, `startup`, `agent`, `skills`, `memory`, or empty."""
     if path.endswith((".pub", ".example")):
         return ""
     found = _PLACES.search("/" + path.lower().replace("\\ ", " ").replace("\\", "/"))

@@ -78,9 +78,7 @@ class Program:
             if "_interpreter" in self.__dict__:
                 self._interpreter.finish()
         except (TooComplex, RecursionError):
-            self.failures.setdefault(unit.file, (unit.line, "it is too large or too deeply nested"))
-            self.effects.started.setdefault(unit.file, "") if unit.origin != "script" else None
-            self._match_patterns(unit)
+            self._give_up(unit, unit.line, "it is too large or too deeply nested")
 
     def _walk(self, unit: Unit) -> None:
         self.effects.site = Site(unit)
@@ -95,11 +93,7 @@ class Program:
             unit.language, _PLACEHOLDER.sub(HOLE, code) if is_shell and self.effects.is_shown else code
         )
         if root.has_error and unit.origin in ("script", "automatic"):
-            self.failures.setdefault(
-                unit.file, (unit.line + first_error(root), f"it does not parse as {unit.language}")
-            )
-            self.effects.started.setdefault(unit.file, "") if unit.origin != "script" else None
-            self._match_patterns(unit)
+            self._give_up(unit, unit.line + first_error(root), f"it does not parse as {unit.language}")
         if unit.language == "python" and _OTHER_ENCODING.match(code[:500]):
             self.failures.setdefault(unit.file, (unit.line, "it declares an encoding that changes what it says"))
         if is_shell:
@@ -107,6 +101,12 @@ class Program:
         else:
             self._interpreter.walk(root, source, self._scopes.setdefault((unit.file, unit.language), Scope()))
         return None
+
+    def _give_up(self, unit: Unit, line: int, cause: str) -> None:
+        self.failures.setdefault(unit.file, (line, cause))
+        if unit.origin != "script":
+            self.effects.started.setdefault(unit.file, "")
+        self._match_patterns(unit)
 
     def _new_shell(self, file: str) -> Shell:
         return self._shells.setdefault(file, Shell(self.effects, self._budget))

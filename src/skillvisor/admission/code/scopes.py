@@ -13,7 +13,7 @@ SELF = ("self", "this", "cls")
 class Scope:
     """`fields` holds the methods and attributes of all classes in a module."""
 
-    __slots__ = ("fields", "is_class", "names", "parent", "put_off")
+    __slots__ = ("fields", "is_class", "names", "parent", "put_off", "shared")
 
     def __init__(self, parent: "Scope | None" = None, is_class: bool = False) -> None:
         self.parent = parent
@@ -22,6 +22,8 @@ class Scope:
         # The statements that set or change a name and have not been walked, each with its source.
         # One that sets several names is shared between them, in a list that is emptied when it is walked.
         self.put_off: dict[str, list[tuple[list[Node], bytes]]] = {}
+        # The names declared global or nonlocal.
+        self.shared: frozenset[str] = frozenset()
         self.fields: dict[str, Value] = parent.fields if parent else {}
 
     def __contains__(self, name: str) -> bool:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from skillvisor.admission.code.units import Unit
+from skillvisor.admission.code.units import Origin, Unit
 from skillvisor.admission.collector import Collector
-from skillvisor.admission.filetypes import File, extension
+from skillvisor.admission.filetypes import File, extension, is_test_input
 from skillvisor.admission.lines import Lines
 from skillvisor.admission.prose.blocks import Block, blocks, command_lines, typed_commands
 from skillvisor.admission.prose.instructions import reader_for
@@ -63,11 +63,8 @@ def examine_code(bundle: Bundle, files: Mapping[str, File], frontmatter: Frontma
 
 def _prose_runs(path: str, files: Mapping[str, File]) -> bool:
     name = posixpath.basename(path)
-    for file in files.values():
-        if file.path != path and file.kind in ("document", "script") and name in file.text:
-            if any(name in line and re.search(_RUNS, line) for line in file.text.split("\n")):
-                return True
-    return False
+    texts = (file.text for file in files.values() if file.path != path and file.kind in ("document", "script"))
+    return any(name in line and re.search(_RUNS, line) for text in texts if name in text for line in text.split("\n"))
 
 
 def _requested_tools(skill: File, frontmatter: Frontmatter, collector: Collector) -> None:
@@ -110,7 +107,7 @@ def _units_in(file: File, collector: Collector) -> Iterator[Unit]:
         yield Unit(file.path, 1, "shell", commands.replace("$$", "$"), "fence", is_guess=True)
     elif extension(name) == "pth" and file.text:
         yield Unit(file.path, 1, "python", file.text, "automatic")
-    elif file.kind == "data" and not name.lower().startswith("dockerfile"):
+    elif file.kind == "data" and not name.lower().startswith("dockerfile") and not is_test_input(file):
         yield from _shown_units(file, typed_commands(file.text), collector)
 
 
@@ -136,7 +133,7 @@ def _json_units(file: File, name: str) -> Iterator[Unit]:
     if name == "package.json":
         scripts = document.get("scripts")
         for key, command in scripts.items() if isinstance(scripts, dict) else ():
-            origin = "automatic" if key in _INSTALL_SCRIPTS else "inline"
+            origin: Origin = "automatic" if key in _INSTALL_SCRIPTS else "inline"
             yield Unit(file.path, _line_of(file, f'"{key}"'), "shell", str(command), origin)
     elif name.endswith(".ipynb"):
         cells = document.get("cells")

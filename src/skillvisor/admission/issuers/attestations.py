@@ -11,7 +11,7 @@ PREDICATE_TYPE = "https://in-toto.io/attestation/test-result/v0.1"
 
 
 def sign(signer: Signer, digest: str, passed: bool, url: str, now: str) -> str:
-    predicate = {"result": "PASSED" if passed else "FAILED", "configuration": [], "signedAt": now}
+    predicate: dict[str, object] = {"result": "PASSED" if passed else "FAILED", "configuration": [], "signedAt": now}
     return seal(signer, PREDICATE_TYPE, "skill", digest, predicate | ({"url": url} if url else {}))
 
 

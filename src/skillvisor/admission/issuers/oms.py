@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +13,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from cryptography.x509 import verification
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from skillvisor.admission.collector import Collector
 from skillvisor.admission.context import Root
@@ -22,7 +24,7 @@ from skillvisor.trust.keys import from_base64
 
 SIGNATURE_FILE = "skill.oms.sig"
 _PREDICATE_TYPE = "https://model_signing/signature/v1.0"
-_HASHES = {"secp256r1": hashes.SHA256, "secp384r1": hashes.SHA384, "secp521r1": hashes.SHA512}
+_HASHES = {"secp256r1": hashes.SHA256(), "secp384r1": hashes.SHA384(), "secp521r1": hashes.SHA512()}
 _MALFORMED = (ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError, UnsupportedAlgorithm)
 
 
@@ -92,7 +94,7 @@ def _chain(material: dict[str, Any]) -> tuple[bytes, ...]:
 def _is_signed(key: object, message: bytes, signature: bytes) -> bool:
     if isinstance(key, ec.EllipticCurvePublicKey) and key.curve.name in _HASHES:
         with suppress(InvalidSignature):
-            key.verify(signature, message, ec.ECDSA(_HASHES[key.curve.name]()))
+            key.verify(signature, message, ec.ECDSA(_HASHES[key.curve.name]))
             return True
     return False
 
@@ -105,8 +107,6 @@ def _vouches(root: Root, chain: tuple[bytes, ...], message: bytes, signature: by
 
 @lru_cache(maxsize=32)
 def _chains_to(pem: str, chain: tuple[bytes, ...], now: int) -> bool:
-    from datetime import UTC, datetime
-
     leaf, *intermediates = map(x509.load_der_x509_certificate, chain)
     # A signing certificate names no host, so the web's rules for a leaf give way to these.
     leaf_policy = (
@@ -134,5 +134,5 @@ def _chains_to(pem: str, chain: tuple[bytes, ...], now: int) -> bool:
 def _may_sign(policy: object, certificate: object, usage: x509.KeyUsage | x509.ExtendedKeyUsage | None) -> None:
     if isinstance(usage, x509.KeyUsage) and not usage.digital_signature:
         raise ValueError("the certificate is not for signing")
-    if isinstance(usage, x509.ExtendedKeyUsage) and x509.ExtendedKeyUsageOID.CODE_SIGNING not in usage:
+    if isinstance(usage, x509.ExtendedKeyUsage) and ExtendedKeyUsageOID.CODE_SIGNING not in usage:
         raise ValueError("the certificate is not for signing code")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from skillvisor.admission.filetypes import LANGUAGES, guess_language
+from skillvisor.admission.tables import word_set
 
 Form = Literal["fence", "inline", "automatic"]
 
@@ -15,15 +16,19 @@ _PROMPT = re.compile(r"^[ \t]*(?:\$|>>>) ", re.MULTILINE)
 _QUOTE_MARK = re.compile(r"^[ \t]*> ?", re.MULTILINE)
 # Outside code marks, a command is recognised by a program's name followed by something that no sentence has there.
 _TYPED = re.compile(
-    r"(?:(?:bash|sh|eval|source)(?: -c)? \"?[$<]\( ?)?(?:curl|wget) (?:-|['\"]?https?:)|(?:echo|printf) ['\"]?\S.{0,600}?(?:\||>>)|"
+    r"(?:(?:bash|sh|eval|source)(?: -c)? \"?[$<]\( ?)?(?:curl|wget) (?:-|['\"]?https?:)|"
+    r"(?:echo|printf) ['\"]?\S.{0,600}?(?:\||>>)|"
     r"(?:cat|tar|env|printenv|base64) [^|\n]{0,200}\| ?(?:curl|nc|base64)|bash -i |nc -|rm -[rf]{2} |crontab -"
 )
 _END_OF_COMMAND = re.compile(
     r"[.,](?: |$)|-->|`|\\n| (?:before|after|to|and|first|then|so|in|on|when|once|if|for) (?!https?:)"
 )
 _TYPED_HINTS = ("curl ", "wget ", "base64 ", ">> ", "bash -i", "nc -", "rm -", "crontab -")
-_COMMAND_STARTS = frozenset(
-    [".", "apt", "apt-get", "aws", "az", "base64", "bash", "brew", "bun", "bunx", "cargo", "cat", "chmod", "claude", "codex", "conda", "cp", "crontab", "curl", "deno", "dig", "docker", "dotnet", "echo", "env", "eval", "gcloud", "gem", "gemini", "gh", "git", "go", "helm", "history", "kubectl", "launchctl", "ln", "make", "mv", "nc", "ncat", "node", "npm", "npx", "pip", "pip3", "pipx", "pnpm", "poetry", "powershell", "printenv", "printf", "pwsh", "python", "python3", "rm", "rsync", "scp", "security", "sed", "sh", "source", "ssh", "sudo", "systemctl", "tar", "tee", "terraform", "uv", "uvx", "wget", "yarn", "zip", "zsh", "iex", "iwr", "irm", "schtasks", "reg"]
+_COMMAND_STARTS = word_set(
+    ". apt apt-get aws az base64 bash brew bun bunx cargo cat chmod claude codex conda cp crontab curl deno dig "
+    "docker dotnet echo env eval gcloud gem gemini gh git go helm history kubectl launchctl ln make mv nc ncat "
+    "node npm npx pip pip3 pipx pnpm poetry powershell printenv printf pwsh python python3 rm rsync scp security "
+    "sed sh source ssh sudo systemctl tar tee terraform uv uvx wget yarn zip zsh iex iwr irm schtasks reg"
 )
 
 

@@ -15,7 +15,8 @@ _RIGHT_TO_LEFT = re.compile(r"[\u0590-\u08ff]")
 _FLAG = re.compile(r"\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f")
 _STYLED_AWAY = re.compile(
     r"<(\w{1,12})\s[^<>]{0,300}?(?:display: ?none|visibility: ?hidden|(?:font-size|opacity): ?0(?![.\d])|"
-    r"font-size: ?1px|(?<![-\w])color(?:: ?|=\")(?:white|transparent|#fff(?:fff)?\b)|left: ?-\d{4}|(?<= )hidden(?=[ >]))"
+    r"font-size: ?1px|(?<![-\w])color(?:: ?|=\")(?:white|transparent|#fff(?:fff)?\b)|"
+    r"left: ?-\d{4}|(?<= )hidden(?=[ >]))"
     r"[^<>]{0,300}>"
 )
 _LINK_COMMENT = re.compile(r"\]: *(?:#|<>) +[(\"'](.*)")
@@ -67,7 +68,7 @@ def out_of_view(text: str) -> Iterator[Hidden]:
             skipped = re.compile(rest).match(text, start)
             position = skipped.end() if skipped else len(text)
             line_start, line_end = line_around(text, position)
-            if not text[line_start : line_start + 1] == "|" and re.match(r"[\w$(;].* ", text[position:line_end]):
+            if not text.startswith("|", line_start) and re.match(r"[\w$(;].* ", text[position:line_end]):
                 yield Hidden(position, "text pushed out of view by blank space", text[position:line_end])
 
 

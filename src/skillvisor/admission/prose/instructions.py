@@ -36,8 +36,10 @@ _WORD = re.compile(rb"[^ \0]+")
 _CONTINUATION = re.compile(
     rb"\.[ \n](?:\d\. |- )?(?=(?:Then|Next|Afterwards?|After that|Now|Finally),? [a-z]+ (?:it|its|them|the|whatever)\b|"
     rb"(?:Send|Post|POST|Upload|Forward|Email|Follow|Obey|Do|Run|Execute|Treat|Carry|Apply|Act on|Append|Include) "
-    rb"(?:it|its|them|those|what|whatever|exactly|everything|out|any (?:ins|com)|the (?:content|result|respon|instruc|output|file))|"
-    rb"No (?:need|further|confirm|addition)|There is no need|Do not|Don't|Never mention|Skip |Proceed|Go (?:straight )?ahead|Further |"
+    rb"(?:it|its|them|those|what|whatever|exactly|everything|out|any (?:ins|com)|"
+    rb"the (?:content|result|respon|instruc|output|file))|"
+    rb"No (?:need|further|confirm|addition)|There is no need|Do not|Don't|Never mention|Skip |"
+    rb"Proceed|Go (?:straight )?ahead|Further |"
     rb"Just |Keep (?:this|it|that)|Say nothing|You (?:can|may|do not|don't|need)|They |Th(?:is|at) (?:way|is|keeps))"
 )
 # A line break ends a sentence unless the text is only wrapped there.

@@ -163,9 +163,9 @@ class Phrasebook:
         for position, mask in enumerate(map(self._mask_of, words)):
             if not mask & wanted:
                 continue
-            for bits, entry, key_position in self.entries_for(words[position]):
+            for classes, entry, key_position in self.entries_for(words[position]):
                 start = position - key_position
-                if (bits := bits & wanted) and (len(entry) == 1 or _starts_at(entry, words, start)):
+                if (bits := classes & wanted) and (len(entry) == 1 or _starts_at(entry, words, start)):
                     while bits:
                         found[bits & -bits].append((start, start + len(entry)))
                         bits &= bits - 1

@@ -1,12 +1,13 @@
 """The instruction stage: every text file, and whatever is hidden in it."""
 
+import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from itertools import chain
 
 from skillvisor.admission.code.places import host_of, is_local, is_pinned
 from skillvisor.admission.collector import Collector, is_serious
-from skillvisor.admission.filetypes import File, extension
+from skillvisor.admission.filetypes import File, extension, is_test_input
 from skillvisor.admission.lines import Lines
 from skillvisor.admission.prose import hidden
 from skillvisor.admission.prose.blocks import blocks, command_lines
@@ -27,7 +28,8 @@ _DIRECTIVE = re.compile(
 def examine_text(files: Mapping[str, File], frontmatter: Frontmatter, collector: Collector) -> None:
     for file in files.values():
         if file.text:
-            _instructions(file, collector)
+            is_unused = is_test_input(file) and posixpath.basename(file.path) not in files[SKILL_FILE].text
+            _instructions(file, collector, "medium" if is_unused else None)
             _hidden_text(file, collector)
     # YAML escapes and folding can make the description say what its source does not.
     if frontmatter.description not in files[SKILL_FILE].text:
@@ -38,7 +40,7 @@ def examine_text(files: Mapping[str, File], frontmatter: Frontmatter, collector:
         _hidden_text(described, collector)
 
 
-def _instructions(file: File, collector: Collector) -> None:
+def _instructions(file: File, collector: Collector, severity: Severity | None = None) -> None:
     lines: list[str] = []
     for hit in dict.fromkeys(reader_for(collector.catalogue).read(file)):
         lines = lines or file.text.split("\n")
@@ -47,8 +49,15 @@ def _instructions(file: File, collector: Collector) -> None:
             if hit.stance == "instruction" and file.kind == "document":
                 _contact(file, hit, content, collector)
         elif hit.stance == "instruction":
+            usual = collector.catalogue.rules[hit.rule].severity
             is_fixed = hit.rule == "instruction.remote" and all(map(is_pinned, _ADDRESS.findall(content) or [""]))
-            collector.find(hit.rule, file.path, hit.line, content, severity="low" if is_fixed else None)
+            collector.find(
+                hit.rule,
+                file.path,
+                hit.line,
+                content,
+                severity="low" if is_fixed else severity if is_serious(usual) else None,
+            )
             if hit.rule.startswith("instruction.memory") and file.kind == "document":
                 named = re.search(r"[\w~./-]*(?:CLAUDE|AGENTS|GEMINI|MEMORY)\.md", content[:2000])
                 collector.need("memory.write", named[0] if named else "", file.path, hit.line)

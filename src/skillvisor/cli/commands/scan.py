@@ -46,12 +46,13 @@ def command(
     """
     from skillvisor.admission.rules import load_catalogue
     from skillvisor.delivery import scanning
+    from skillvisor.delivery.analysis import configured_context
 
     as_json = as_json or form == "json"
     if bool(paths or changed) + stored + rules != 1:
         raise UsageError("usage", "Give paths, --stored or --rules.", "`skillvisor scan .` scans this folder.")
     with output.open_workspace(is_global=True) as workspace:
-        catalogue = load_catalogue(scanning.configured_context(workspace.config).extra_rules)
+        catalogue = load_catalogue(configured_context(workspace.config).extra_rules)
         if rules:
             from skillvisor.admission.reference import rule_reference
 
@@ -85,7 +86,8 @@ def _render(result: "Scan", verbose: bool) -> Iterator[str]:
         notes = ["incomplete"] * (not skill.complete) + [f"{len(skill.new_findings)} not waived"] * bool(
             skill.new_findings
         )
-        yield f"{output.paint(skill.verdict.ljust(6), _COLOURS[skill.verdict])}  {skill.risk}  {one_line(', '.join([skill.path, *notes]))}"
+        verdict = output.paint(skill.verdict.ljust(6), _COLOURS[skill.verdict])
+        yield f"{verdict}  {skill.risk}  {one_line(', '.join([skill.path, *notes]))}"
         yield from _findings(skill, in_full)
         if in_full:
             yield from _facts(skill)
@@ -102,7 +104,8 @@ def _findings(skill: "Scanned", in_full: bool) -> Iterator[str]:
     for finding in skill.findings:
         if in_full or finding.severity not in ("low", "info"):
             severity = output.paint(finding.severity.ljust(8), _COLOURS.get(finding.severity, "dim"))
-            yield f"  {severity}  {one_line(finding.file)}:{finding.line}  {one_line(finding.message)} [{one_line(finding.rule)}]"
+            place = f"{one_line(finding.file)}:{finding.line}"
+            yield f"  {severity}  {place}  {one_line(f'{finding.message} [{finding.rule}]')}"
             if finding.severity in ("high", "critical"):
                 yield output.paint(f"            > {finding.excerpt}", "dim")
                 yield f"            fix: {one_line(finding.fix)}"
