@@ -43,18 +43,29 @@ def _append(home: Home, events: tuple[Event, ...]) -> None:
     # Continuing from the checkpoint, not from the last row, keeps an earlier cut or forgery in evidence.
     previous = head.hash if head else chain.GENESIS
     seq = max(head.seq if head else 0, db.value("SELECT MAX(seq) FROM events") or 0)
+    records = []
     for event in events:
         # The random id also keeps the content from being guessed from its hash.
         content = canonical({"id": os.urandom(16).hex(), "subject": event.subject, "data": event.data})
         seq += 1
         record = chain.link(previous, seq, now, event.type, event.digest, content)
-        db.query("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", *record)
+        records.append(record)
         previous = record.hash
+    _insert(home, records)
     if head and head.seq // _BLOCK == seq // _BLOCK and _is_genuine(home, head):
         db.query("DELETE FROM checkpoints WHERE seq = ?", head.seq)
     newest = chain.checkpoint(signer, record)
     db.query("INSERT INTO checkpoints VALUES (?, ?, ?, ?)", *newest)
     _signed_here(home)[:] = [newest]
+
+
+def _insert(home: Home, records: list[chain.Record]) -> None:
+    """Many rows a statement, since each is a round trip to PostgreSQL; few sizes, so that all stay prepared."""
+    while records:
+        count = next(size for size in (64, 16, 4, 1) if size <= len(records))
+        rows = ", ".join(["(?, ?, ?, ?, ?, ?, ?)"] * count)
+        home.db.query(f"INSERT INTO events VALUES {rows}", *(value for record in records[:count] for value in record))
+        del records[:count]
 
 
 def _is_genuine(home: Home, head: chain.Checkpoint) -> bool:

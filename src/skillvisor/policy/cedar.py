@@ -17,9 +17,9 @@ class _OnFirstUse(ModuleType):
 
 _stand_in = sys.modules.setdefault(_TREES, _OnFirstUse(_TREES))
 try:
-    from cedarpy import PolicySet, Schema, is_authorized, policies_to_json_str, validate_policies
+    from cedarpy import AuthzResult, PolicySet, Schema, is_authorized, policies_to_json_str, validate_policies
 finally:
     if isinstance(_stand_in, _OnFirstUse):
         del sys.modules[_TREES]
 
-__all__ = ["PolicySet", "Schema", "is_authorized", "policies_to_json_str", "validate_policies"]
+__all__ = ["AuthzResult", "PolicySet", "Schema", "is_authorized", "policies_to_json_str", "validate_policies"]

@@ -5,7 +5,7 @@ The shipped policies and schemas are split by area (`skills.cedar`, ...), so a d
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -59,21 +59,18 @@ class Policy(NamedTuple):
 
     def decide(self, request: Request) -> Decision:
         decision_id = os.urandom(12).hex()
+        is_read = _may_read(self, request.area)
         # Both entities are always sent, because Cedar skips a forbid on a missing entity without an error.
-        entities = json.dumps([_entity(request.principal), _entity(request.resource)])
-        query = {
-            "principal": _uid(request.principal),
-            "action": {"type": "Action", "id": request.action},
-            "resource": _uid(request.resource),
-            "context": json.dumps(request.context),
-        }
+        entities = json.dumps([_entity(request.principal, is_read), _entity(request.resource, is_read)])
+        context = json.dumps({name: value for name, value in request.context.items() if is_read(name)})
+        uids = (request.principal[:2], ("Action", request.action), request.resource[:2])
         permits: list[str] = []
         try:
             layers = _layers(self, request.area)
         except Refusal as broken:
             return Decision(decision_id, False, (), broken.message, broken.fix)
         for files, policy_set in layers:
-            result = cedar.is_authorized(query, policy_set, entities)
+            result = _ask(policy_set, uids, context, entities)
             found = result.diagnostics
             # Cedar skips a policy that errors, so a failing forbid would allow.
             if found.errors:
@@ -131,6 +128,28 @@ def _layers(policy: Policy, area: str) -> list[tuple[tuple[PolicyFile, ...], ced
     return [(files, cedar.PolicySet.from_str("\n".join(file.text for file in files))) for files in layers]
 
 
+@lru_cache(maxsize=256)
+def _ask(
+    policy_set: cedar.PolicySet, uids: tuple[tuple[str, str], ...], context: str, entities: str
+) -> cedar.AuthzResult:
+    """The answer follows from the arguments alone, and a server asks about the same load for every decision."""
+    principal, action, resource = ({"type": kind, "id": name} for kind, name in uids)
+    query = {"principal": principal, "action": action, "resource": resource, "context": context}
+    return cedar.is_authorized(query, policy_set, entities)
+
+
+@lru_cache(maxsize=64)
+def _may_read(policy: Policy, area: str) -> Callable[[str], bool]:
+    """Cedar spends most of its time parsing the request, so it is sent only what some policy names.
+
+    An escape can spell a name in another way, and a bare `context` takes in all of it. Then everything is sent.
+    """
+    text = "\n".join(file.text for file in policy.shipped(area) + policy.granting + policy.restricting)
+    if "\\" in text or text.count("context") != text.count("context."):
+        return lambda name: True
+    return cache(text.__contains__)
+
+
 def _denial(decision_id: str, request: Request, files: Sequence[PolicyFile], forbids: Sequence[str]) -> Decision:
     fix = "Ask whoever owns the policy; `skillvisor policy show` lists the files."
     if not forbids:
@@ -153,12 +172,10 @@ def _annotations(file: PolicyFile) -> list[dict[str, str]]:
     ]
 
 
-def _uid(entity: Entity) -> dict[str, str]:
-    return {"type": entity.type, "id": entity.id}
-
-
-def _entity(entity: Entity) -> dict[str, Any]:
-    return {"uid": _uid(entity), "attrs": entity.attributes, "parents": [], "tags": entity.tags}
+def _entity(entity: Entity, is_read: Callable[[str], bool]) -> dict[str, Any]:
+    attributes = {name: value for name, value in entity.attributes.items() if is_read(name)}
+    tags = entity.tags if is_read("getTag") or is_read("hasTag") else {}
+    return {"uid": {"type": entity.type, "id": entity.id}, "attrs": attributes, "parents": [], "tags": tags}
 
 
 def _read(path: str) -> str:

@@ -8,6 +8,7 @@ from skillvisor.errors import Refusal
 from skillvisor.skill.digest import is_digest
 from skillvisor.trust.keys import Issuer, Signer, from_base64, is_signed_by, to_base64
 
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 
@@ -22,7 +23,7 @@ class Statement(NamedTuple):
 
 
 def canonical(value: object) -> str:
-    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return _CANONICAL.encode(value)
 
 
 def seal(signer: Signer, predicate_type: str, name: str, digest: str, predicate: Mapping[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """Ed25519 keys, and the issuers that they stand for."""
 
 from binascii import a2b_base64, b2a_base64
+from functools import lru_cache
 from typing import NamedTuple
 
 from cryptography.exceptions import InvalidSignature
@@ -49,6 +50,8 @@ def keyid_of(public_key: str) -> str:
         ) from None
 
 
+# A server checks the same approval for every decision.
+@lru_cache(maxsize=1024)
 def is_signed_by(public_key: str, message: bytes, signature: str) -> bool:
     try:
         _load(public_key).verify(from_base64(signature), message)
