@@ -5,13 +5,14 @@ The data folder holds skills.jsonl.xz, with {id, text} a line, and queries.jsonl
 
 import hashlib
 import json
-import lzma
 import random
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
+
+from harness import corpus
 
 from skillvisor.router.index import Index
 from skillvisor.router.model import Model
@@ -38,11 +39,9 @@ class Trial(NamedTuple):
 
 def read_skills(data: Path) -> list[Skill]:
     skills = []
-    with lzma.open(data / "skills.jsonl.xz") as lines:
-        for key, line in enumerate(lines):
-            row = json.loads(line)
-            parsed = parse_frontmatter(row["text"].encode(), row["id"].rpartition("/")[2])
-            skills.append(Skill(key, row["id"], "", parsed.name, parsed.description, row["text"]))
+    for key, (skill_id, text) in enumerate(corpus(data / "skills.jsonl.xz")):
+        parsed = parse_frontmatter(text.encode(), skill_id.rpartition("/")[2])
+        skills.append(Skill(key, skill_id, "", parsed.name, parsed.description, text))
     return skills
 
 
@@ -91,12 +90,14 @@ def run(trial: Trial, model: Model, embeddings: str = "", limit: int = 10) -> It
     index = Index()
     index.update(trial.catalogue)
     descriptions = {skill.id: f"{skill.name}: {skill.description}" for skill in trial.catalogue}
+    texts = {skill.id: skill.text for skill in trial.catalogue}
     for query in trial.queries:
 
         def meaning(profiles: list[Profile], text: str = query.text) -> list[float]:
             return _closeness(embeddings)(text, [descriptions[profile.id] for profile in profiles])
 
-        yield query, Router(index, model=model, meaning=meaning if embeddings else None).rank(query.text, limit)
+        router = Router(index, model=model, meaning=meaning if embeddings else None, text_of=lambda one: texts[one.id])
+        yield query, router.rank(query.text, limit)
 
 
 @cache

@@ -11,6 +11,7 @@ import pytest
 from skillvisor.delivery import search_index
 from skillvisor.delivery.search import refresh, search
 from skillvisor.delivery.workspace import Workspace
+from skillvisor.router import index
 from skillvisor.state.home import Home
 from tests.router.catalogue import files, names
 
@@ -38,10 +39,8 @@ def test_only_what_changed_is_read_again(stocked, upstream, monkeypatch):
     refresh(Home(stocked.home))
     add_charts(stocked, upstream)
     stocked.ok("remove", "deploy", "--global")
-    read, original = [], search_index._text
-    monkeypatch.setattr(
-        search_index, "_text", lambda home, version: read.append(version.name) or original(home, version)
-    )
+    read, original = [], index._document
+    monkeypatch.setattr(index, "_document", lambda skill: read.append(skill.name) or original(skill))
     assert stocked.ok("search", "helm")["left_out"] == []
     assert (names(stocked, "matplotlib"), names(stocked, "helm"), read) == (["charts"], [], ["charts"])
 

@@ -67,7 +67,21 @@ def test_what_a_description_disclaims_does_not_count_for_it():
 
 
 def test_a_pull_request_is_a_pr():
-    assert found("open a pull request", SKILLS | {"writer": ("Describe PRs.", "Say why.")}) == ["writer"]
+    assert found("pull request", SKILLS | {"writer": ("Describe PRs.", "Say why.")}) == ["writer"]
+
+
+def test_an_identifier_is_found_by_its_parts():
+    assert found("call publishReleaseNotes()") == ["release-notes"]
+
+
+def test_a_close_call_goes_to_the_skill_that_has_the_words_together():
+    filler = " ".join(f"word{n}" for n in range(200))
+    skills = {
+        "apart": ("Alpha helper.", f"Rotate {filler} the certificate."),
+        "together": ("Beta helper.", f"Rotate the certificate. {filler} more"),
+    }
+    assert found("rotate certificate", skills) == ["apart", "together"]
+    assert found("rotate certificate", skills, text_of=lambda one: skills[one.id][1]) == ["together", "apart"]
 
 
 def test_languages_with_symbols_in_their_names_are_told_apart():

@@ -70,8 +70,11 @@ def search(
     gate = _Gate(workspace, for_model)
     meaning = _meaning(workspace, text)
 
+    def text_of(profile: Profile) -> str:
+        return search_index.text_of(workspace.home, profile.digest)
+
     def rank(index: Index) -> Ranking:
-        return Router(index, scope, gate.offers, SEMANTIC if meaning else LEXICAL, meaning).rank(text, limit)
+        return Router(index, scope, gate.offers, SEMANTIC if meaning else LEXICAL, meaning, text_of).rank(text, limit)
 
     try:
         ranking = rank(search_index.current(workspace.home))

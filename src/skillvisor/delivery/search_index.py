@@ -7,7 +7,6 @@ from itertools import takewhile
 
 from skillvisor.errors import Refusal
 from skillvisor.registry import catalogue, store
-from skillvisor.registry.catalogue import Version
 from skillvisor.router.index import FORMAT, Index, is_index_failure
 from skillvisor.router.profile import Removal, Skill
 from skillvisor.skill.digest import SKILL_FILE
@@ -87,7 +86,9 @@ def _position(mark: str) -> int:
 
 
 def _is_in_history(home: Home, mark: str) -> bool:
-    """False after the database was replaced, or put back from an older backup."""
+    """False after the database was replaced, or put back from an older backup, and for a mark that was damaged."""
+    if not mark.partition(" ")[0].isdecimal():
+        return False
     position, digest = _position(mark), mark.partition(" ")[2]
     return not position or any(version.changed >= position for version in catalogue.with_digest(home, digest))
 
@@ -99,12 +100,13 @@ def _changes(home: Home, start: int, end: int) -> Iterator[Skill | Removal]:
             yield Removal(version.key, version.digest)
         else:
             identity = version.changed, version.key, version.digest, version.name, version.description
-            yield Skill(*identity, _text(home, version), version.standing == CANDIDATE, version.manual_only)
+            text = text_of(home, version.digest) or version.description
+            yield Skill(*identity, text, version.standing == CANDIDATE, version.manual_only)
 
 
-def _text(home: Home, version: Version) -> str:
+def text_of(home: Home, digest: str) -> str:
+    """SKILL.md, or nothing if its bytes are not here: a search never downloads, and never stops for one skill."""
     try:
-        return store.read_files(home, version.digest, (SKILL_FILE,))[SKILL_FILE].decode("utf-8-sig")
+        return store.read_files(home, digest, (SKILL_FILE,))[SKILL_FILE].decode("utf-8-sig")
     except Refusal:
-        # One damaged skill must not stop every search. Loading it says what is wrong and how to repair it.
-        return version.description
+        return ""

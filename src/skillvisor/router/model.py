@@ -4,14 +4,17 @@ Every feature is a relation between a task and a skill. benchmarks/search_train.
 """
 
 import math
+import re
 from itertools import pairwise
 from operator import mul
 from typing import NamedTuple
 
-from skillvisor.router.profile import Profile
+from skillvisor.router.profile import MAX_TEXT, Profile
 from skillvisor.router.task import Task
+from skillvisor.router.words import stems
 
 _UNWEIGHTED_WORD = 0.1
+_PASSAGE = 80
 # No larger catalogue was there to learn from.
 _LARGEST = 3000
 
@@ -23,6 +26,9 @@ class Relevance(NamedTuple):
     phrases: float
     name: float
     meaning: float
+    # From `close_reading`, less the mean of the skills that were read.
+    passage: float = 0
+    headings: float = 0
 
 
 class Evidence(NamedTuple):
@@ -68,6 +74,20 @@ def relevance(task: Task, profile: Profile, bm25: float, meaning: float) -> Rele
     return Relevance(bm25 / norm, phrases / norm, named, meaning)
 
 
+def close_reading(task: Task, text: str) -> tuple[float, float]:
+    """How much of the task the best single passage of `text` has, and how much its headings have."""
+    weights = {term.stem: term.body_weight / task.norm for term in task.terms}
+    text = text[:MAX_TEXT]
+    found = stems(text)
+    passages = (found[start : start + _PASSAGE] for start in range(0, len(found), _PASSAGE // 2))
+    headings = stems(" ".join(re.findall(r"\n#+ (.*)", text)))
+
+    def weight(part: list[str]) -> float:
+        return math.fsum(map(weights.__getitem__, weights.keys() & part))
+
+    return max(map(weight, passages), default=0), weight(headings)
+
+
 def evidence(
     task: Task, features: Relevance, matched: set[str], held: int, leads: tuple[float, float], skills: int
 ) -> Evidence:
@@ -76,8 +96,11 @@ def evidence(
     share = task.known * mass / (sum(task.summary_weights.values()) or 1)
     size = math.log(min(skills, _LARGEST)) / 4
     return Evidence(
-        1,
-        *features,
+        constant=1,
+        words=features.words,
+        phrases=features.phrases,
+        name=features.name,
+        meaning=features.meaning,
         coverage=task.coverage(held),
         summary_share=math.sqrt(share),
         summary_mass=math.sqrt(mass),

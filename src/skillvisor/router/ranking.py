@@ -6,18 +6,21 @@ from typing import NamedTuple
 
 from skillvisor.router import copies
 from skillvisor.router.index import Hit, Index, Scope
-from skillvisor.router.model import Evidence, Model, Relevance, evidence, is_confident, relevance
+from skillvisor.router.model import Evidence, Model, Relevance, close_reading, evidence, is_confident, relevance
 from skillvisor.router.profile import Profile
-from skillvisor.router.task import Task, remainder
+from skillvisor.router.task import LARGE_CATALOGUE, Task, remainder
 from skillvisor.router.weights import LEXICAL
 
 _WIDEST = Scope()
-_POOL = 20
+_POOL = 24
 _REMAINDER_POOL = 4
 # Embeddings can find a skill that shares no word with the task, if the catalogue is small enough to compare them all.
 _WHOLE_CATALOGUE = 256
 # Confidence rests on the lead over other results, and must not depend on how many were asked for.
 _JUDGED_AGAINST = 4
+# When the best scores lie this close together, the skills' text is read again to settle it.
+_CLOSE_CALL = 3.0
+_MOST_READ = 5
 
 Offer = Callable[[Profile], bool]
 # The closeness in meaning of the task to each skill.
@@ -56,12 +59,14 @@ class Router:
         offer: Offer = lambda _: True,
         model: Model = LEXICAL,
         meaning: Meaning | None = None,
+        text_of: Callable[[Profile], str] | None = None,
     ) -> None:
         self.index = index
         self.scope = scope
         self.offer = offer
         self.model = model
         self.meaning = meaning
+        self.text_of = text_of if index.size <= LARGE_CATALOGUE else None
         self._skills = max(1, index.size if scope.ids is None else len(scope.ids))
 
     def rank(self, text: str, limit: int) -> Ranking:
@@ -119,13 +124,26 @@ class Router:
             profiles = [item.profile for item in pool]
             # An original that lacks its copy's keywords is not among the hits.
             relatives = profiles + [self.index.profile(hit) for hit in self.index.same_body(profiles, self.scope)]
-            for item in sorted(pool, key=lambda item: -item.score):
+            pool = _best_first(pool)
+            for item in pool if shown or task.is_remainder else self._read_closely(task, pool):
                 if self._is_redundant(item.profile, shown, relatives):
                     continue
                 profile = next(filter(self.offer, chain([item.profile], map(self.index.profile, item.twins))), None)
                 if profile and (profile is item.profile or not self._is_redundant(profile, shown, [])):
                     shown.append(profile)
                     yield item._replace(profile=profile)
+
+    def _read_closely(self, task: Task, pool: list[_Scored]) -> list[_Scored]:
+        close = [item for item in pool[:_MOST_READ] if item.score > pool[0].score - _CLOSE_CALL]
+        if self.text_of is None or len(close) < 2:
+            return pool
+        readings = [close_reading(task, self.text_of(item.profile)) for item in close]
+        mean_passage, mean_headings = (sum(column) / len(close) for column in zip(*readings, strict=True))
+        settled = []
+        for item, (passage, headings) in zip(close, readings, strict=True):
+            features = item.features._replace(passage=passage - mean_passage, headings=headings - mean_headings)
+            settled.append(item._replace(features=features, score=self.model.score(features)))
+        return _best_first(settled + pool[len(close) :])
 
     def _is_redundant(self, profile: Profile, shown: list[Profile], relatives: list[Profile]) -> bool:
         if any(copies.are_one_skill(profile, other) for other in shown):
@@ -165,6 +183,10 @@ def _oldest_first(twins: list[Hit]) -> list[Hit]:
     """Twins differ only in name. The oldest stands for them, unless the task names another."""
     close = 0.9 * twins[0].score
     return sorted(twins, key=lambda hit: (hit.score < close, hit.key))
+
+
+def _best_first(items: list[_Scored]) -> list[_Scored]:
+    return sorted(items, key=lambda item: -item.score)
 
 
 def _best_score(items: list[_Scored]) -> float:

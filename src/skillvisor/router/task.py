@@ -7,12 +7,13 @@ from collections.abc import Callable, Container, Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
-from skillvisor.router.words import stems, words
+from skillvisor.router.words import stems, with_identifiers_split, words
 
 # A long task is cut down twice: to the words worth counting in the index, then to those worth searching for.
 _MAX_COUNTED = 512
 _MAX_COUNTED_IF_LARGE = 128
-_LARGE_CATALOGUE = 10_000
+# Beyond this many skills the index takes most of the time that a search has, and refinements are left out.
+LARGE_CATALOGUE = 10_000
 _MAX_TERMS = 32
 _SMALLEST_REMAINDER = 0.25
 # Rarity is reckoned as if this many unrelated skills were there too, or it would mean nothing among three.
@@ -62,6 +63,7 @@ class Task(NamedTuple):
 
 def read_task(text: str, skills: int, count: Callable[[str, str], tuple[int, int]]) -> Task:
     """`count(word, stem)` says in how many of the `skills` bodies and summaries it occurs."""
+    text = with_identifiers_split(text)
     task_words, task_stems = words(text), stems(text)
     repeats = Counter(task_stems)
     first_seen: dict[str, tuple[int, str]] = {}
@@ -74,7 +76,7 @@ def read_task(text: str, skills: int, count: Callable[[str, str], tuple[int, int
         for word, (position, _) in first_seen.items()
     }
     terms = []
-    counted = _MAX_COUNTED_IF_LARGE if skills > _LARGE_CATALOGUE else _MAX_COUNTED
+    counted = _MAX_COUNTED_IF_LARGE if skills > LARGE_CATALOGUE else _MAX_COUNTED
     for word in heapq.nlargest(counted, stress, key=lambda word: stress[word] * repeats[first_seen[word][1]]):
         stem = first_seen[word][1]
         in_bodies, in_summaries = count(word, stem)

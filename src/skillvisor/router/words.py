@@ -53,6 +53,8 @@ _ABBREVIATIONS = {
     "ts": "typescript",
 }
 _SAME_STEM = {_STEMMED.analyze(full)[0]: _STEMMED.analyze(short)[0] for short, full in _ABBREVIATIONS.items()}
+_CAMEL_CASE = re.compile(r"\b[A-Za-z]{0,40}[a-z][A-Z]\w*")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _PULL_REQUEST = re.compile(r"ull[ -][Rr]equests?")
 
 
@@ -74,6 +76,11 @@ def stems(text: str) -> list[str]:
     # The stemmer leaves the plural of an abbreviation, such as PDFs, alone.
     found = [stem.removesuffix("s") if len(stem) > 3 else stem for stem in _STEMMED.analyze(_prepared(text))]
     return list(map(_SAME_STEM.get, found, found))
+
+
+def with_identifiers_split(text: str) -> str:
+    """`text` with `RateLimiter` followed by `Rate Limiter`."""
+    return _CAMEL_CASE.sub(lambda match: f"{match[0]} {_HUMP.sub(' ', match[0])}", text)
 
 
 def ideographs(text: str) -> set[str]:
