@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import socket
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -22,6 +23,17 @@ def test_every_agents_folders_are_read_and_nothing_is_written(developer):
     assert taken["resident_tokens"] == sum(row["resident_tokens"] for row in taken["skills"]) > 0
     assert developer.snapshot() == before
     assert not developer.home.exists()
+
+
+def test_no_skill_is_sent_for_a_second_opinion(developer):
+    developer.skill("notes")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        settings = f'opinion_url = "http://127.0.0.1:{server.getsockname()[1]}"\nopinion_model = "m"'
+        developer.configure({"config.toml": f"[admission]\n{settings}\nopinion_timeout_seconds = 1\n"})
+        assert developer.rows()["notes"]["verdict"] == "pass"
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
 
 
 def test_an_empty_home_is_no_error(developer):
@@ -60,6 +72,7 @@ def test_links_duplicates_namesakes_and_breakage(developer):
     assert (pdf["origin"], pdf["owner"]) == ("gh:acme/skills/skills/pdf", "acme")
     assert pdf["links"] == [str(developer.user / ".claude/skills/pdf")]
     assert (rows[str(first)]["duplicates"], rows[str(first)]["namesakes"]) == ([str(second)], [str(other)])
+    assert rows[str(first)]["verdict"] == rows[str(second)]["verdict"] == "pass"
     assert {row["name"] for row in rows.values() if row["broken"]} == {"torn", "gone", "small", "loose.md", "lost"}
 
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from skillvisor.admission.pipeline import Context, analyse_many
+from skillvisor.admission.pipeline import analyse_many
 from skillvisor.admission.report import Report
 from skillvisor.agents import native
 from skillvisor.agents.survey import skills_lock
 from skillvisor.agents.survey.scene import RESIDENT, Opened, Scene, open_skill
 from skillvisor.agents.survey.sightings import FOLDER, Found
-from skillvisor.delivery.analysis import context_for
+from skillvisor.delivery.analysis import configured_context, context_for
 from skillvisor.delivery.workspace import Workspace
 from skillvisor.errors import SkillvisorError
 from skillvisor.registry import placed
@@ -98,6 +98,8 @@ def describe(
     """Only the skills that are being analysed are in memory, so `visit` is the caller's one look at their files."""
     entries = {one.real: _located(one, scene) for one in found}
     bodies: dict[str, list[Entry]] = {}
+    # Installers copy one skill to each agent's folder, and it need be analysed only once.
+    copies: dict[tuple[str, str, tuple[str, ...]], list[Entry]] = {}
     is_known = has_state(workspace)
 
     def opened() -> Iterator[Fetched]:
@@ -114,12 +116,21 @@ def describe(
                 _compare_with_home(workspace, entry, skill)
             instructions = " ".join(skill.frontmatter.body.split()) or skill.bundle.digest
             bodies.setdefault(hash_bytes(instructions.encode()), []).append(entry)
-            yield Fetched(one.real, LOCAL_PUBLISHER, os.path.basename(entry.path), skill.bundle)
+            fetched = Fetched(one.real, LOCAL_PUBLISHER, os.path.basename(entry.path), skill.bundle)
+            same = copies.setdefault((fetched.folder_name, entry.digest, skill.bundle.executables), [])
+            same.append(entry)
+            yield from [fetched] * (len(same) == 1)
 
-    context = context_for(workspace.home) if is_known else Context(workspace.limits)
+    context = context_for(workspace.home) if is_known else configured_context(workspace.config)
+    # Taking stock sends nobody's skills to a model.
+    context = context._replace(second_opinion=None)
     for done, (skill, report) in enumerate(analyse_many(opened(), context), start=1):
         _judge(entries[skill.id], report)
         progress(done, len(found))
+    for first, *others in copies.values():
+        for entry in others:
+            entry.risk, entry.verdict, entry.broken = first.risk, first.verdict, first.broken
+            entry.capabilities, entry.findings = first.capabilities, first.findings
     _cross_reference(list(bodies.values()))
     return sorted(entries.values(), key=lambda entry: (entry.name.lower(), entry.path))
 
