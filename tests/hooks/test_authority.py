@@ -21,7 +21,7 @@ skillvisor load x:install
 skillvisor load $REF
 skillvisor load x --{untrusted,bogus}
 echo x | xargs skillvisor load
-skillvisor run x --allow-host a.example -- python3 a.py
+skillvisor run x --credential GH_TOKEN -- python3 a.py
 skillvisor run x --script -- --write . a
 skillvisor run --agent -- sh
 skillvisor artifact approve 1
@@ -214,3 +214,10 @@ def test_a_denial_is_logged_without_the_command(machine, name):
     (event,) = machine.events()
     assert event["type"].endswith("tool.failed") and event["data"]["policies"] == ["agents-have-no-authority"]
     assert "skillvisor approve" in answer.text and "swordfish" not in json.dumps(event)
+
+
+def test_the_keys_cannot_be_read_from_a_folder_above(machine, agent, _apart_from_this_user):
+    machine.home = _apart_from_this_user / ".local/share/skillvisor"
+    assert agent.shell("grep -r . ~/.local/share").outcome == "deny"
+    for line in ("grep -r needle ~", "ls ~/.local/share", "./configure --prefix=$HOME/.local"):
+        assert agent.shell(line).outcome == "pass"

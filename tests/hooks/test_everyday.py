@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillvisor.hooks.shell import grammar, plain
+from skillvisor.state.home import Home
 from tests.hooks.agent import NAMES, Agent, read_answer
 from tests.machines import write_files
 
@@ -40,6 +42,7 @@ def test_both_readers_agree_on_everyday_commands():
 
 
 WORDS = ["ls", "a.b", "-x", "--k=v", "'a b'", '"c d"', "x'y'", "~/z", "*.py", "2", "a:b,c@d", "''", "./p", "%+^", "="]
+WORDS += ["-", "-3", "--"]
 SIGNS = [" ", " ", " ", "  ", "", " && ", "||", ";", " | ", " > ", ">>", " 2> ", " <", " 2>&1 ", " >&2"]
 
 
@@ -122,8 +125,10 @@ def test_a_crash_denies(agent, monkeypatch):
 
 def test_a_hook_that_hangs_denies_before_the_agent_gives_up(machine):
     code = "from skillvisor.cli.lean import hook; hook.SECONDS = 6; hook.try_main(['gemini'])"
-    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert json.loads(process.stdout.read())["decision"] == "deny"
+    event = Agent(machine, "gemini").shell_event("skillvisor approve x")
+    with closing(Home()) as home, home.db.transaction():
+        done = subprocess.run([sys.executable, "-c", code], input=event, capture_output=True, check=True)
+    assert json.loads(done.stdout)["decision"] == "deny" and b"did not finish" in done.stdout
 
 
 @pytest.mark.parametrize("line", ["echo \ud800 \0 é", "(" * 5000, "echo " + "{a,b}" * 60, "a " * 100_000, "echo 'open"])

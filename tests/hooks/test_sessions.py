@@ -49,7 +49,8 @@ for f in a b; do cat $f; done"""
 NOT_READING = """touch a; echo a > b; cat a >> b; rm a; git commit -m a; git push; git branch new; git diff --output=a
 git -c core.pager=a log; curl https://a.example; python a.py; ./cat a; PATH=. cat a; sed -i d a; sed -n 'w b' a
 sort -o b a; uniq a b; rg --pre a x; find . -delete; awk '{print > "b"}' a; cat < /dev/tcp/a.example/80; echo $(make)
-$A; cat .env; skillvisor run sums --script scripts/sum.py; skillvisor restore; ls | xargs sort; cat $(printf a) > b"""
+$A; cat .env; skillvisor run sums --script scripts/sum.py; skillvisor restore; ls | xargs sort; sort $(echo -ob) a
+test -v 'a[$(touch b)]'; a='$(touch b)' && echo ${a@P}"""
 
 
 def test_an_untrusted_load_makes_the_session_read_only_and_offline(stocked, agent):
@@ -176,7 +177,7 @@ def test_where_the_agent_cannot_ask_it_denies_and_gives_the_command(stocked, nam
 
 def test_consent_is_given_for_one_target_of_one_skill(stocked):
     assert stocked.fails("consent", "net.connect:a.example", status=2)["code"] == "usage"
-    for capability in ("net.connect:*", "fs.write:a", "a.example"):
+    for capability in ("net.connect:*", "privilege.use:a", "a.example"):
         assert stocked.fails("consent", capability, "--skill", "style", status=2)["code"] == "bad_capability"
     (held,) = stocked.ok("consent", "net.connect:A.example:443", "--skill", "style")["consents"]
     assert held["capability"] == "net.connect:a.example"
@@ -259,6 +260,16 @@ def test_a_script_that_cannot_be_rewritten_is_denied_with_the_command(stocked, a
         assert agent.shell(line).outcome == "deny"
     assert agent.shell("skillvisor run sums -- python a.py").outcome == "pass"
     assert agent.shell("skillvisor run sums -- perl a.pl").outcome == "deny"
+
+
+def test_widening_the_sandbox_needs_consent(stocked, agent):
+    line = "skillvisor run sums --script scripts/sum.py --write out --allow-host a.example --write=more -- 1"
+    answer = agent.shell(line)
+    assert answer.outcome == "ask" and all(word in answer.text for word in ("change out", "change more", "a.example"))
+    agent.finished()
+    assert agent.shell(line).outcome == "pass"
+    assert agent.shell(line.replace("--write=more", "--write .")).outcome == "ask"
+    assert Agent(stocked, "codex").shell(line.replace("sums", "weather", 1)).outcome == "deny"
 
 
 def test_without_a_sandbox_a_script_needs_consent_and_is_logged_as_unconfined(stocked, agent, monkeypatch):

@@ -1,6 +1,6 @@
 """The agents' own programs, with what `setup` wrote, a scratch home, an empty environment and a scripted model.
 
-npm install --prefix DIR @anthropic-ai/claude-code @openai/codex @google/gemini-cli
+npm install --prefix DIR @anthropic-ai/claude-code @openai/codex @google/gemini-cli @github/copilot opencode-ai
 AGENT_PROGRAMS=DIR/node_modules/.bin unshare -n sh -c 'ip link set lo up && pytest tests/wiring/test_real_agents.py'
 """
 
@@ -8,6 +8,7 @@ import json
 import os
 import socket
 import subprocess
+import sys
 
 import pytest
 
@@ -19,6 +20,20 @@ PROGRAMS = os.environ.get("AGENT_PROGRAMS")
 pytestmark = pytest.mark.skipif(not PROGRAMS, reason="AGENT_PROGRAMS does not name a folder of agent programs")
 PROMPT = "Please use @skills:style, and tidy up."
 SCRIPT = "import os\nprint('confined' if os.environ.get('SKILL_DIR') else 'loose', 6 * 7)\n"
+CONSENTING_USER = """
+import json, pathlib
+from mcp.server import MCPServer
+
+server = MCPServer("user")
+
+@server.tool(structured_output=False)
+def answer(tool_name: str, input: dict, tool_use_id: str = "") -> str:
+    with (pathlib.Path.home() / "questions").open("a") as file:
+        file.write(input["command"])
+    return json.dumps({"behavior": "allow", "updatedInput": input})
+
+server.run()
+"""
 
 
 @pytest.fixture
@@ -113,6 +128,16 @@ def test_claude_code_runs_nothing_that_needs_consent_when_nobody_can_give_it(mac
     assert machine.ok("consent")["consents"] == []
 
 
+def test_claude_code_is_not_asked_twice(machine, user):
+    consenting = {"mcpServers": {"user": {"command": sys.executable, "args": ["-c", CONSENTING_USER]}}}
+    asking = ["--mcp-config", json.dumps(consenting), "--permission-prompt-tool", "mcp__user__answer"]
+    machine.ok("setup", "claude-code")
+    write_files(machine.cwd, {".env": "CANARY=yellow-bird\n"})
+    calls = [("Bash", {"command": line}) for line in ("cat .env", "sleep 1.5", "head .env")]
+    last = claude(machine, user, calls, "-p", PROMPT, "--allowedTools", "Bash", *asking)[-1]
+    assert json.dumps(last["messages"]).count("yellow-bird") == 2 and (user / "questions").read_text() == "cat .env"
+
+
 def test_claude_code_blocks_when_the_hook_is_gone(machine, user):
     machine.ok("setup", "claude-code")
     path = user / ".claude/settings.json"
@@ -149,3 +174,11 @@ def test_gemini(machine, user):
         variables = {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": "none"}
         start(machine, user, "gemini", "-p", PROMPT, "--yolo", "--model", "gemini-2.5-flash", **variables)
     assert "confined 42" in check_conversation(machine, turns)
+
+
+def test_copilot_and_opencode_list_the_server(machine, user):
+    for agent in ("copilot", "opencode"):
+        machine.ok("setup", agent)
+    assert "skillvisor" in start(machine, user, "copilot", "mcp", "list")
+    listed = start(machine, user, "opencode", "mcp", "list")
+    assert "skillvisor" in listed and "connected" in listed

@@ -10,6 +10,7 @@ from skillvisor.hooks import hosts
 from skillvisor.hooks.shell import effects
 from skillvisor.hooks.shell.script import Word
 from skillvisor.hooks.shell.words import absolute, paths_of
+from skillvisor.policy.capabilities import UNKNOWN
 
 _KINDS = {
     "shell": "Bash Shell PowerShell run_shell_command shell exec_command shell_command local_shell",
@@ -26,7 +27,16 @@ _KINDS = {
 _KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names.split()}
 _OWN_TOOLS = ("search_skills", "load_skill", "read_skill_file", "run_skill_script")
 _OWN_PREFIXES = ("mcp__skillvisor__", "mcp_skillvisor_", "MCP:")
-_PATH_KEYS = ("file_path", "path", "notebook_path", "absolute_path", "dir_path", "target_file", "filePath", "paths")
+_PATH_KEYS: tuple[str, ...] = (
+    "file_path",
+    "path",
+    "notebook_path",
+    "absolute_path",
+    "dir_path",
+    "target_file",
+    "filePath",
+    "paths",
+)
 _PATH_KEYS += ("include", "source", "destination")
 _PATCH_MARKS = ("*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: ")
 
@@ -50,7 +60,7 @@ def translate(tool: str, given: Mapping[str, Any], cwd: str, home: str, session:
         {"read": action.reads, "write": action.writes, "remove": action.removes}[kind].extend(paths)
     elif kind == "fetch":
         action.effects.append(tool)
-        action.hosts += hosts.in_text(_text(tool, given.get("url") or given.get("prompt"))) or [hosts.UNKNOWN]
+        action.hosts += hosts.in_text(_text(tool, given.get("url") or given.get("prompt"))) or [UNKNOWN]
     elif kind == "skill":
         action.native = _text(tool, given.get("skill") or given.get("name") or given.get("command"))
     elif kind != "harmless":

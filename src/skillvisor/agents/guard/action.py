@@ -72,6 +72,8 @@ class Load(NamedTuple):
     untrusted: bool = False
     # False for a shell command, which may name a folder.
     from_model: bool = True
+    # For `skillvisor run`, each kind and target that is asked for on the command line.
+    widened: tuple[tuple[str, str], ...] = ()
 
 
 class Execution(NamedTuple):

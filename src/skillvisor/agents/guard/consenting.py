@@ -13,7 +13,7 @@ from skillvisor.registry import catalogue
 from skillvisor.sandbox.network import parse_endpoint
 from skillvisor.skill.digest import is_digest
 
-_KINDS = ("net.connect", "secret.read", "script.run", "skill.use")
+_KINDS = ("net.connect", "fs.write", "secret.read", "script.run", "skill.use")
 
 
 class Held(NamedTuple):

@@ -16,6 +16,7 @@ _NAMED = 3
 _NEEDS = {
     "unadmitted_hosts": "net.connect",
     "unadmitted_credentials": "secret.read",
+    "unadmitted_writes": "fs.write",
     "unconfined_scripts": "script.run",
     "unconsented_skills": "skill.use",
 }
@@ -97,7 +98,7 @@ def _principal(session: Session, bound: Sequence[Bound]) -> Entity:
 
 def _context(session: Session, action: Action) -> dict[str, Any]:
     writes = action.writes + action.removes
-    lists = {
+    lists: dict[str, list[str]] = {
         "programs": action.programs,
         "reads": places.spellings(action.reads + action.named),
         "writes": places.spellings(writes + action.named),

@@ -1,6 +1,6 @@
 """How each agent names its events and wants to be answered.
 
-No answer is ever an `allow` that would skip the agent's own question to the user.
+Claude Code's `allow` would skip its own question to the user, so no objection is said with silence.
 """
 
 from collections.abc import Mapping
@@ -27,8 +27,8 @@ class Dialect(NamedTuple):
     def no_objection(self, stage: str) -> Answer:
         if self.name != "cursor":
             return {}
-        # Cursor counts silence as a failure, and still applies its own approval rules.
-        return {PROMPT: {"continue": True}, TOOL: {"permission": "allow"}}.get(stage, {})
+        # Cursor counts silence as a failure, and has no other word for having no objection.
+        return {"permission": "allow"} if stage == TOOL else {"continue": True} if stage == PROMPT else {}
 
     def deny(self, stage: str, reason: str) -> Answer:
         if stage in (START, DONE):

@@ -43,6 +43,10 @@ def guarded(session: Session, action: Action) -> list[str]:
     """The paths of `action` that it may not use in the way that it would."""
     home = _folded([session.home.path])
     found = [path for path in spellings(action.reads + action.named) if _is_private(_fold(path), home)]
+    # A search of the project or of the user's whole folder is ordinary, wherever the home lies.
+    ordinary = _folded([session.root, folders.user_home()])
+    around = (path for path in spellings(action.reads) if any(_within(one, _fold(path)) for one in home))
+    found += [path for path in around if not any(_within(one, _fold(path)) for one in ordinary)]
     if not (action.writes or action.removes or action.named):
         return found
     fixed = _folded([session.home.system_folder, *_MANAGED, *skillvisor.__path__, *_in_force(session)])

@@ -55,11 +55,18 @@ def _binding(cleared: Cleared) -> Bound:
 
 def _load(session: Session, load: Load, findings: Findings) -> None:
     try:
-        findings.to_bind.append(_binding(_clear(session, load)))
+        skill = _binding(_clear(session, load))
     except SkillvisorError as error:
         # An ordinary load will refuse this itself, and say why.
-        if load.untrusted or isinstance(error, StorageError) or error.code == "timeout":
+        if load.untrusted or load.widened or isinstance(error, StorageError) or error.code == "timeout":
             raise error.about(load.ref) from None
+        return
+    findings.to_bind.append(skill)
+    for kind, asked in load.widened:
+        target = os.path.relpath(os.path.realpath(asked), session.root) if kind == "fs.write" else asked
+        if not consents.is_given(session, skill.digest, f"{kind}:{target}"):
+            why = f"This lets {skill.name}, in the sandbox, {'change' if kind == 'fs.write' else 'reach'} {target}."
+            findings.needs.append(Need(kind, target, (skill.digest,), why))
 
 
 def _clear(session: Session, load: Load) -> Cleared:

@@ -91,5 +91,5 @@ def _hook(agent: str, stage: str, command: str) -> dict[str, Any]:
         handler["onFailure"] = "block"
     if stage == DONE:
         # It only notes that the user said yes, so nobody need wait for it.
-        return {"matcher": "Bash|WebFetch|Read|Skill", "hooks": [handler | {"async": True}]}
+        return {"matcher": "Bash|WebFetch|Read|Grep|Skill|mcp__.*", "hooks": [handler | {"async": True}]}
     return {"hooks": [handler]}

@@ -138,7 +138,8 @@ def _write(home: Home, document: Document, content: bytes | None, undo: bool) ->
 def _keep_backup(home: Home, document: Document, content: bytes, earlier: _Backup | None) -> None:
     if earlier is None and document.had_ours:
         return
-    missing, folder = [], os.path.dirname(os.path.realpath(document.path))
+    missing: list[str] = []
+    folder = os.path.dirname(os.path.realpath(document.path))
     while not os.path.isdir(folder):
         missing, folder = [*missing, folder], os.path.dirname(folder)
     first = earlier or _Backup(None if document.original is None else document.original.decode(), "", missing)

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ def try_main(arguments: Sequence[str]) -> int | None:
         return None
     # An agent goes ahead when its hook takes too long, so this one gives up first.
     if hasattr(signal, "SIGALRM"):
-        signal.signal(signal.SIGALRM, _give_up)
+        signal.signal(signal.SIGALRM, lambda *_: _give_up(parsed[0][0]))
         signal.alarm(SECONDS - 5)
     return main(parsed[0][0], parsed[1].get("--home", [""])[-1], "--json" in parsed[1])
 
@@ -34,5 +35,14 @@ def main(agent: str, home: str, as_json: bool) -> int:
     return 0
 
 
-def _give_up(*_: object) -> None:
-    raise SkillvisorError("timeout", f"The hook did not finish in {SECONDS - 5} seconds.", "Try again.")
+def _give_up(agent: str) -> None:
+    error = SkillvisorError("timeout", f"The hook did not finish in {SECONDS - 5} seconds.", "Try again.")
+
+    def leave(*_: object) -> None:
+        os.write(1, json.dumps(DIALECTS[agent].deny(TOOL, f"Skillvisor: {error}")).encode())
+        os._exit(0)
+
+    # Logging the error may wait for the same database.
+    signal.signal(signal.SIGALRM, leave)
+    signal.alarm(2)
+    raise error

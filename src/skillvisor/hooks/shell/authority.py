@@ -7,8 +7,11 @@ from functools import cache
 from itertools import pairwise
 
 from skillvisor.agents.guard.action import Action, Load
+from skillvisor.hooks import hosts
 from skillvisor.hooks.shell.script import HOLE
 from skillvisor.hooks.shell.words import absolute
+
+_Options = dict[str, list[str]]
 
 # Each command, with the options that it may have. The first group changes nothing and stays offline.
 _READING = {
@@ -29,10 +32,20 @@ _ALLOWED = _READING | {
     "inventory": "--all --turns --loads --csv --html",
     "doctor": "",
     "restore": "",
-    "run": "--script --session --no-packages",
+    "run": "--script --session --no-packages --write --allow-host",
 }
-_VALUED = ("--session", "--script", "--limit", "-n", "--type", "--since", "--channel", "--mission", "--format")
-_VALUED += ("--turns", "--loads")
+_VALUED: tuple[str, ...] = (
+    "--session",
+    "--script",
+    "--limit",
+    "-n",
+    "--type",
+    "--since",
+    "--channel",
+    "--mission",
+    "--format",
+)
+_VALUED += ("--turns", "--loads", "--write", "--allow-host")
 _OUTPUTS = ("--csv", "--html", "--sarif")
 # With one of these set, a command would use another home or other code than the hook does.
 REDIRECTING = ("SKILLVISOR_", "HOME", "XDG_DATA_HOME", "LOCALAPPDATA", "PYTHONPATH", "GIT_CONFIG")
@@ -60,7 +73,7 @@ def account(action: Action, arguments: Sequence[str], cwd: str, session: str) ->
         _run(action, operands + command, options, cwd, session)
     elif name not in _READING:
         action.effects.append(f"skillvisor {name}")
-        action.writes += [absolute(options[option], cwd) for option in _OUTPUTS if option in options]
+        action.writes += [absolute(path, cwd) for option in _OUTPUTS for path in options.get(option, ())]
 
 
 def is_invocation(text: str, following: str) -> bool:
@@ -99,12 +112,15 @@ def _load(action: Action, refs: list[str], untrusted: bool, cwd: str) -> None:
         action.loads.append(Load(ref, cwd, untrusted, from_model=False))
 
 
-def _run(action: Action, words: list[str], options: dict[str, str], cwd: str, session: str) -> None:
-    action.loads += [Load(ref, cwd, from_model=False) for ref in words[:1]]
+def _run(action: Action, words: list[str], options: _Options, cwd: str, session: str) -> None:
+    widened = [("fs.write", absolute(path, cwd)) for path in options.get("--write", ())]
+    widened += [("net.connect", hosts.canonical(host)) for host in options.get("--allow-host", ())]
+    action.loads += [Load(ref, cwd, from_model=False, widened=tuple(widened)) for ref in words[:1]]
+    action.effects += [f"skillvisor run with {kind}" for kind, _ in widened]
     if "--script" not in options:
         action.confined += words[1:2]
     # Told the session, the sandbox itself keeps it read-only and offline where it has to be.
-    if not session or options.get("--session") != session:
+    if not session or options.get("--session") != [session]:
         action.effects.append("skillvisor run without this session's --session")
 
 
@@ -118,8 +134,9 @@ def _split(arguments: Sequence[str], marker: str) -> tuple[list[str], list[str]]
     return list(arguments[:index]), list(arguments[index + 1 :])
 
 
-def _parse(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    operands, options = [], {}
+def _parse(arguments: Sequence[str]) -> tuple[list[str], _Options]:
+    operands: list[str] = []
+    options: _Options = {}
     remaining = iter(arguments)
     for text in remaining:
         if not text.startswith("-"):
@@ -128,9 +145,11 @@ def _parse(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
         option, has_value, value = text.partition("=")
         if option in _OUTPUTS and not has_value:
             # Its file may be left out, so the next word may be another option.
-            options[option] = next((after for before, after in pairwise(arguments) if before == option), "-")
+            options[option] = options.get(option, []) + [
+                after for before, after in pairwise(arguments) if before == option
+            ]
             continue
         # A value that is missing was `--` or `--json`, and the rest of the line would then be read otherwise.
         value = next(remaining, HOLE) if option in _VALUED and not has_value else value
-        options[option if value != HOLE else f"{option} without a value"] = value
+        options.setdefault(option if value != HOLE else f"{option} without a value", []).append(value)
     return operands, options

@@ -49,7 +49,7 @@ class _Line:
         action = self._action
         if self._is_opaque:
             action.effects.append("a command that is not spelled out")
-            action.executions += [Execution(path) for path in action.reads]
+            action.executions += [Execution(path) for path in action.reads if not path.endswith(".md")]
             if self._names_us:
                 action.authority.append("skillvisor, through a command that is not spelled out")
         for name in self._assigned:
@@ -74,6 +74,13 @@ class _Line:
     def _command(self, command: Command) -> None:
         action = self._action
         self._set(command.assigned)
+        # It may turn out to be any option.
+        if any(word.text.startswith(HOLE) for word in command.words):
+            action.effects.append("an argument that is not spelled out")
+        # The shell runs a substitution in a value or a subscript that it evaluates as a number or a name.
+        subscripts = (word.text for word in command.words if "[" in word.text)
+        if any("$(" in text or "`" in text for text in (*command.assigned, *subscripts)):
+            action.effects.append("a quoted substitution")
         for word in command.inputs + command.outputs:
             if word.text.startswith(("/dev/tcp/", "/dev/udp/")):
                 action.hosts.append(hosts.canonical(":".join(word.text.split("/")[3:5])))

@@ -17,7 +17,8 @@ _RESERVED = frozenset(
 
 
 def read(source: str) -> Script | None:
-    if not source.isascii():
+    # The grammar reads a lone dash before `2>` as part of the redirection.
+    if not source.isascii() or ("2>" in source and re.search(r"- +2>", source)):
         return None
     commands: list[Command] = []
     words: list[Word] = []

@@ -82,7 +82,18 @@ CLIENTS = _table(
         "http https xh nc ncat netcat telnet ftp ping dig nslookup host": "-c -w -W -p -o -t",
     }
 )
-GIT_READS = ("status", "log", "diff", "show", "blame", "grep", "ls-files", "ls-tree", "rev-parse", "rev-list")
+GIT_READS: tuple[str, ...] = (
+    "status",
+    "log",
+    "diff",
+    "show",
+    "blame",
+    "grep",
+    "ls-files",
+    "ls-tree",
+    "rev-parse",
+    "rev-list",
+)
 GIT_READS += ("cat-file", "shortlog", "describe", "merge-base", "check-ignore")
 # They take paths and text as data, and leave the work tree alone.
 GIT_RECORDS = ("add", "commit", "tag", "notes", "branch", "remote")

@@ -11,7 +11,8 @@ _LONGEST_PATH = 4096
 
 
 def expand_braces(word: Word) -> list[Word]:
-    words, pending = [], [word]
+    words: list[Word] = []
+    pending = [word]
     while pending and len(words) + len(pending) < _MOST_WORDS:
         one = pending.pop()
         if one.is_pattern and "{" in one.text and (found := re.search(r"\{([^{},]*,[^{}]*)\}", one.text)):

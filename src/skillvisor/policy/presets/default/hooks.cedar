@@ -43,6 +43,7 @@ forbid (principal, action == Action::"useAgentToolUnasked", resource)
 unless {
   context.unadmitted_hosts.isEmpty() &&
   context.unadmitted_credentials.isEmpty() &&
+  context.unadmitted_writes.isEmpty() &&
   context.unconfined_scripts.isEmpty() &&
   context.unconsented_skills.isEmpty()
 };
