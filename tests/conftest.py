@@ -5,16 +5,18 @@ from hypothesis import HealthCheck, settings
 
 from tests.machines import Machine, Upstream
 
+_USERS_OWN = ("SKILLVISOR_", "XDG_", "GIT_", "CLAUDE", "CODEX_", "GEMINI_", "COPILOT_", "CURSOR_", "OPENCODE_")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
 def _apart_from_this_user(tmp_path_factory, monkeypatch):
-    """No test sees the user's own home, git settings or proxies, and `gh:` never reaches GitHub."""
+    """No test sees the user's own home, agents, git settings or proxies, and `gh:` never reaches GitHub."""
     scratch = tmp_path_factory.mktemp("user")
     for name in list(os.environ):
-        if name.startswith(("SKILLVISOR_", "XDG_", "GIT_")) or name.upper().endswith("_PROXY"):
+        if name.startswith(_USERS_OWN) or name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(scratch))
     monkeypatch.setenv("SKILLVISOR_HOME", str(scratch / "skillvisor"))
