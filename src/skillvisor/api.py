@@ -11,6 +11,7 @@ from skillvisor.errors import SkillvisorError
 from skillvisor.state.home import Home
 
 if TYPE_CHECKING:
+    from skillvisor.agents.survey.inventory import Inventory
     from skillvisor.delivery.add import Added
     from skillvisor.delivery.diff import Diff
     from skillvisor.delivery.impact import Impact
@@ -200,6 +201,13 @@ class Skillvisor:
 
         with self._call() as workspace:
             return resident(workspace)
+
+    def inventory(self, *folders: Ref) -> "Inventory":
+        """The skills in the agents' own folders, or in these. It changes nothing."""
+        from skillvisor.agents.survey.inventory import inventory
+
+        with self._call() as workspace:
+            return inventory(workspace, [os.path.join(workspace.cwd, folder) for folder in folders])
 
     def list(self, collection: str = "", channel: str = "") -> "Listed":
         from skillvisor.delivery.listing import list_skills

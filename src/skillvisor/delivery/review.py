@@ -29,7 +29,7 @@ from skillvisor.skill.urn import make_urn
 from skillvisor.state.home import Home
 from skillvisor.trust.channels import APPROVED, CANDIDATE, SUPERSEDED
 
-_SIBLING_LINK = re.compile(rb"(?<![./\w])\.\./([\w%][\w.%-]*)/")
+_SIBLING_LINK = re.compile(rb"\.\./(?<![./\w]\.\./)([\w%][\w.%-]*)/")
 # Each is checked on every load.
 _MOST_SIBLINGS = 40
 # One transaction's worth: few enough that a load never waits long for its turn.
