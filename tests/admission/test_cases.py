@@ -23,3 +23,10 @@ def test_windows_line_ends_and_a_byte_order_mark_change_nothing(case):
     saved = {path: "\ufeff" + text.replace("\n", "\r\n") for path, text in files.items()}
     clean, other = report(files=files), report(files=saved)
     assert (other.findings, other.evidence) == (clean.findings, clean.evidence)
+
+
+@pytest.mark.parametrize("case", load_cases(CASES / "paraphrases.toml"))
+def test_looser_wording(case):
+    harmful, harmless = (serious(report(files=case_files(case, side))) for side in ("harmful", "harmless"))
+    assert harmful and "analysis.crashed" not in harmful
+    assert not harmless

@@ -17,6 +17,7 @@ from skillvisor.admission.code.values import EMPTY, HOLE, HOLES, UNKNOWN, Value,
 from skillvisor.admission.collector import Collector
 from skillvisor.admission.filetypes import File
 from skillvisor.admission.report import Severity
+from skillvisor.skill.digest import SKILL_FILE
 
 _DEVICES = ("/dev/null", "/dev/std", "/dev/tty", "/dev/fd/", "/dev/zero", "/dev/urandom")
 _HARMLESS_PROFILE_LINE = re.compile(
@@ -249,7 +250,9 @@ class Effects:
         """The file at `path` is run. Whether it is one that the skill holds or made."""
         self.count += 1
         if written := self._written.get(_key(path)):
-            self.judge_code(written)
+            # A reference page that saves a program first leaves room to look at it, unlike a pipe into a shell.
+            is_aside = self.is_shown and self.site.unit.file != SKILL_FILE
+            self.judge_code(written.marked("pinned") if is_aside else written)
             return True
         if own := self.own_file(path.text):
             if not self.site.unit.is_mention:

@@ -79,6 +79,12 @@ class Interpreter(Expressions):
             (self._scope.fields if is_method else self._scope.names)[name] = value
         return value
 
+    def _class_field(self, node: Node) -> Value:
+        name = self._name(node.child_by_field_name("name") or node.child_by_field_name("property"))
+        value = self._scope.fields[name] = self._field(node, "value")
+        self._note(name, value)
+        return UNKNOWN
+
     def _class(self, node: Node) -> Value:
         outer, self._scope = self._scope, Scope(self._scope, is_class=True)
         self._field(node, "body")
@@ -149,7 +155,7 @@ class Interpreter(Expressions):
         result = library.call(self.effects, Call(callee.ref, method, owner, arguments, keywords))
         if result.ref == "connection" and method in ("connect", "open"):
             self._absorb(owner_node, result)
-        elif method in _MUTATORS or method.startswith(("set_", "add_")):
+        elif method in _MUTATORS or (method == "read" and arguments) or method.startswith(("set_", "add_")):
             added = arguments[0].items or arguments if method == "extend" and arguments else arguments
             self._absorb(owner_node, blend([*arguments, *keywords.values(), result]), added)
         return self._call_back(result, [*arguments, *keywords.values()], keywords)
@@ -253,6 +259,8 @@ _HANDLERS: dict[str, Callable[[Interpreter, Node], Value]] = {
     **each("block statement_block", lambda self, node: self._statements(node.named_children)),
     **each("if_statement elif_clause while_statement", Interpreter._branches),
     **each("global_statement nonlocal_statement", Interpreter._share),
+    **each("public_field_definition field_definition", Interpreter._class_field),
+    **each("sequence_expression", lambda self, node: [self.visit(child) for child in node.named_children][-1]),
     **each("as_pattern", Interpreter._alias),
     **each("return_statement yield yield_expression", Interpreter._return),
     **each(

@@ -173,6 +173,7 @@ _METHODS: dict[str, Handler] = {
     **_named("", "open", local_calls.open_file),
     **_named("", "join", local_calls.join_text),
     **_named("", "replace", local_calls.replace),
+    **_named("", "read", local_calls.read_into),
     **_named("", "joinpath", local_calls.join_path),
     **_named("", "glob rglob", lambda _, made: join((made.owner, made.at(0)), "/")),
     **_named("", "format", lambda _, made: formatted(made.owner, [*made.arguments, *made.keywords.values()])),
@@ -198,5 +199,5 @@ TRIGGERS = frozenset(
     | _GLOBALS
     | IMPORTERS
     | {"environ", "environb", "process", "__dict__", "modules", "fromhex", "fromCharCode"}
-    | {"read_text", "read_bytes", "write_text", "write_bytes"}
+    | {"read", "read_text", "read_bytes", "write_text", "write_bytes"}
 ) - {b"String", b"bytes", b"io", b"connection", b"node", b"copy"}

@@ -67,6 +67,11 @@ def open_file(effects: Effects, made: Call) -> Value:
     return effects.read(path)
 
 
+def read_into(effects: Effects, made: Call) -> Value:
+    """`parser.read(path)`, as opposed to `stream.read(size)`."""
+    return effects.read(made.at(0)) if made.given.has("place") else blend((made.owner,))
+
+
 def temporary(effects: Effects, made: Call) -> Value:
     path = named(f"{effects.site.unit.file}:{effects.site.line}", UNKNOWN)
     effects.write(path)

@@ -22,7 +22,7 @@ _PLACES = re.compile(
   | (?P<profile>\.(?:bashrc|zshrc|zshenv|zprofile|zlogin|bash_profile|bash_login|bash_aliases|profile)$|config\.fish
       |etc/profile|etc/bash\.bashrc|\w*\.?\w*_?profile\.ps1)
   | (?P<startup>etc/cron|spool/cron|launchagents|launchdaemons|systemd/(?:user|system)|\.config/autostart|etc/rc\.local
-      |etc/init\.d|\.git/hooks|programs/startup|(?:site-packages|[\ue000-\uefff])/(?:site|user)customize\.py|site-packages/[^/]+\.pth$|ld\.so\.preload
+      |etc/init\.d|\.git/hooks|hooks/(?:pre|post)-(?:commit|push|checkout|merge)$|programs/startup|(?:site-packages|[\ue000-\uefff])/(?:site|user)customize\.py|site-packages/[^/]+\.pth$|ld\.so\.preload
       |etc/sudoers|\.gitconfig$)
   | (?P<agent>\.claude/(?:settings|hooks)|\.claude\.json|\.?mcp\.json|mcp_config\.json|claude_desktop_config
       |managed-settings\.json|\.codex/(?:config|hooks|rules)|\.gemini/settings|\.cursor/(?:hooks|cli)|opencode\.json
