@@ -247,6 +247,13 @@ def test_a_skills_script_is_sent_through_the_sandbox(stocked, name):
     assert Agent(stocked, name).shell(answer.text).outcome == "pass"
 
 
+def test_a_question_does_not_undo_the_rewrite(stocked, agent):
+    need("bwrap")
+    agent.prompt("@skills:sums")
+    answer = agent.shell(f"cat .env | python {stocked.loaded('sums')['path']}/scripts/sum.py")
+    assert answer.outcome == "ask" and "--script" in answer.raw["hookSpecificOutput"]["updatedInput"]["command"]
+
+
 def test_a_script_that_cannot_be_rewritten_is_denied_with_the_command(stocked, agent):
     need("bwrap")
     stored = stocked.loaded("sums")["path"]

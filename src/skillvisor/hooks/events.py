@@ -53,11 +53,10 @@ def _before_tool(session: Session, event: Mapping[str, Any]) -> Answer:
     action = translate(tool, given, session.cwd, session.home.path, session.id)
     session.trace("tool", {"tool": tool, "arguments": given})
     verdict = decide(session, action, _field(event, "tool_use_id", ""))
+    changed = {**given, "command": verdict.command} if verdict.command else None
     if verdict.question:
-        return session.dialect.ask(one_line(verdict.question))
-    if verdict.command:
-        return session.dialect.rewrite({**given, "command": verdict.command})
-    return session.dialect.no_objection(TOOL)
+        return session.dialect.ask(one_line(verdict.question), changed)
+    return session.dialect.rewrite(changed) if changed else session.dialect.no_objection(TOOL)
 
 
 def _parse(data: bytes) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The server. It keeps no state, so an approval or a revocation counts from the next call."""
 
+import os
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
@@ -18,7 +19,7 @@ INSTRUCTIONS = "Approved skills (procedures) load on demand. Before a specialise
 
 
 def build_server(open_workspace: Callable[[Context], Workspace], *, remote: bool = False) -> Server[Any]:
-    """`open_workspace` is called for each request, in a worker thread, and may raise a `SkillvisorError`.
+    """`open_workspace` is called for each request, and may raise a `SkillvisorError`.
 
     A `remote` server runs no scripts and shows no paths of its own machine.
     """
@@ -43,13 +44,29 @@ def build_server(open_workspace: Callable[[Context], Workspace], *, remote: bool
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
+    # The SDK starts with a middleware for telemetry.
+    server.middleware.clear()
     apply_extensions(server, [SkillsExtension(workspace_for)])
     return server
 
 
+class _Replies(anyio.AsyncFile[str]):
+    """The SDK would hand each write and each flush to a thread, which takes as long as a load."""
+
+    async def write(self, text: Any) -> int:
+        return self.wrapped.write(text)
+
+    async def flush(self) -> None:
+        self.wrapped.flush()
+
+
 def serve_stdio(server: Server[Any]) -> None:
+    wire = open(os.dup(1), "w", encoding="utf-8", newline="\n")  # noqa: SIM115
+    # Nothing else may write to the agent.
+    os.dup2(2, 1)
+
     async def serve() -> None:
-        async with stdio_server() as (reader, writer):
+        async with stdio_server(stdout=_Replies(wire)) as (reader, writer):
             await server.run(reader, writer, server.create_initialization_options())
 
     anyio.run(serve)

@@ -69,6 +69,9 @@ class Tools:
             except SkillvisorError as error:
                 return _failed(error)
 
+        # A load is quicker than the change of threads, and a local server has no other caller to hold up.
+        if name == "load_skill" and not self._remote:
+            return work()
         try:
             return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
         finally:

@@ -112,5 +112,7 @@ class Action:
         self.executions: list[Execution] = []
         # Programs that `skillvisor run` would start.
         self.confined: list[str] = []
+        # For each step on an artifact that names no session, the byte at which that can be put in, or -1.
+        self.unsigned_steps: list[int] = []
         # The native skill that it invokes.
         self.native = ""

@@ -1,6 +1,7 @@
 """Whether a session may take an action. Cedar is asked twice: may it at all, and may it without asking the user."""
 
 from collections.abc import Mapping, Sequence
+from shlex import quote
 from typing import Any, NamedTuple
 
 from skillvisor.agents.guard import places
@@ -55,6 +56,7 @@ def _decide(session: Session, action: Action, findings: Findings, call_id: str, 
     context = _context(session, action)
     # Before any skill is looked at, so that what is denied anyway fetches nothing.
     _require(session, action, findings, principal, context)
+    _sign_steps(session, action, findings)
     if _may_use_skills(session, action):
         from skillvisor.agents.guard import skills
 
@@ -73,12 +75,28 @@ def _decide(session: Session, action: Action, findings: Findings, call_id: str, 
         from skillvisor.agents.guard import skills
 
         skills.bind(session, findings.to_bind)
-    if question or findings.command or session.settings.log_calls:
+    if question or findings.edits or session.settings.log_calls:
         kind = "tool.proposed" if question else "tool.authorised"
         _record(
             session, action, findings, kind, **({"asked": [str(need) for need in findings.needs]} if question else {})
         )
-    return Verdict(question, findings.command)
+    return Verdict(question, _edited(action.command, findings.edits) if findings.edits else "")
+
+
+def _sign_steps(session: Session, action: Action, findings: Findings) -> None:
+    """Two steps of one session must not pass for the work of two parties."""
+    option = f"--session {quote(session.id)}"
+    for position in action.unsigned_steps:
+        if position < 0 or not (action.command and session.dialect.can_rewrite):
+            raise Refusal("denied", "An agent's step on an artifact has to name its session.", f"Add `{option}`.")
+        findings.edits[position, position] = f" {option}"
+
+
+def _edited(command: str, edits: Mapping[tuple[int, int], str]) -> str:
+    line = command.encode(errors="replace").replace(b"\0", b"")
+    for (start, end), text in sorted(edits.items(), reverse=True):
+        line = line[:start] + text.encode() + line[end:]
+    return line.decode()
 
 
 def _principal(session: Session, bound: Sequence[Bound]) -> Entity:

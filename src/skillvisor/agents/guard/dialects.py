@@ -40,8 +40,9 @@ class Dialect(NamedTuple):
             return {"decision": "deny" if self.name == "gemini" else "block", "reason": reason}
         return self._specific(stage, permissionDecision="deny", permissionDecisionReason=reason)
 
-    def ask(self, reason: str) -> Answer:
-        return self._specific(TOOL, permissionDecision="ask", permissionDecisionReason=reason)
+    def ask(self, reason: str, arguments: Mapping[str, Any] | None) -> Answer:
+        changed = {"updatedInput": arguments} if arguments else {}
+        return self._specific(TOOL, permissionDecision="ask", permissionDecisionReason=reason, **changed)
 
     def rewrite(self, arguments: Mapping[str, Any]) -> Answer:
         return self._specific(TOOL, **{"tool_input" if self.name == "gemini" else "updatedInput": arguments})

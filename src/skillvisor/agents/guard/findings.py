@@ -25,8 +25,8 @@ class Findings:
         self.needs: list[Need] = []
         # The folders of native skills that nobody has approved.
         self.unapproved: list[str] = []
-        # The command line, with a skill's scripts sent through the sandbox.
-        self.command = ""
+        # For the command line: the bytes to replace, and with what.
+        self.edits: dict[tuple[int, int], str] = {}
         self.decision: Decision | None = None
 
     def of(self, kind: str) -> list[Need]:

@@ -35,16 +35,14 @@ def confine(
                 why = f"This machine has no sandbox, so the skill's script {script} would run unconfined, as you."
                 findings.needs.append(Need("script.run", script, (digest,), why))
         return
-    line, end = action.command.encode(errors="replace"), len(action.command.encode(errors="replace"))
-    for execution, digest, script in sorted(set(scripts), key=lambda one: one[0].span or (0, 0), reverse=True):
-        confined = _confined(session, digest, script)
-        span = execution.span
-        if not (span and span[1] <= end and session.dialect.can_rewrite and _is_in_project(session, execution.cwd)):
+    for execution, digest, script in scripts:
+        confined, span = _confined(session, digest, script), execution.span
+        can_edit = action.command and session.dialect.can_rewrite and _is_in_project(session, execution.cwd)
+        # In a loop, the same bytes may start several scripts.
+        if not (span and can_edit and findings.edits.setdefault(span, confined) == confined):
             whole = f"{confined} {join(execution.arguments)}".rstrip()
             fix = f"From the project's folder, run `{whole}`, or use run_skill_script."
             raise Refusal("denied", f"A skill's script runs only in the sandbox, and {script} is one.", fix)
-        line, end = line[: span[0]] + confined.encode() + line[span[1] :], span[0]
-    findings.command = line.decode()
 
 
 def _confined(session: Session, digest: str, script: str) -> str:

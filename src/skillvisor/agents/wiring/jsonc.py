@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\n]*|/\*.*?\*/|\A\ufeff)", re.DOTALL)
-_LAST_COMMA = re.compile(rf"{_STRING}|(,(?=\s*[]}}]))")
+_LAST_COMMA = re.compile(rf"{_STRING}|[\[{{,]\s*,|(,(?=\s*[]}}]))")
 _GAP = re.compile(r"[\s,:]*")
 
 Keys = Sequence[str | int]

@@ -51,8 +51,8 @@ _OUTPUTS = ("--csv", "--html", "--sarif")
 REDIRECTING = ("SKILLVISOR_", "HOME", "XDG_DATA_HOME", "LOCALAPPDATA", "PYTHONPATH", "GIT_CONFIG")
 
 
-def account(action: Action, arguments: Sequence[str], cwd: str, session: str) -> None:
-    """Add `skillvisor ARGUMENTS` to the action."""
+def account(action: Action, arguments: Sequence[str], cwd: str, session: str, name_end: int) -> None:
+    """Add `skillvisor ARGUMENTS` to the action. `name_end` is the byte at which an option can be put in, or -1."""
     own, command = _split(arguments, "--")
     own = [text for text in own if text != "--json"]
     if not own or _asks_for_help(own, command):

@@ -135,7 +135,12 @@ class _Line:
         self._runs_us = True
         self._action.programs.append("skillvisor")
         texts = [HOLE if word.is_pattern and set(word.text) & set("*?[") else word.text for word in rest]
-        authority.account(self._action, texts, self._cwd, self._session)
+        end = (
+            rest[1].end
+            if len(rest) > 1 and self._depth == 1 and texts[0] == "artifact" and not rest[1].is_pattern
+            else -1
+        )
+        authority.account(self._action, texts, self._cwd, self._session, end)
         if texts[:1] not in (["load"], ["search"], ["run"], ["why"]):
             self._action.reads += self._paths(operands(rest[1:]))
 
@@ -259,7 +264,7 @@ class _Line:
         elif not is_shell and has_option(options, programs.INTERPRETERS[program]):
             self._code(" ".join(word.text for word in rest))
             self._unknown(program, given[1:], None)
-        elif code and code != "/dev/stdin" and not any(word.text in ("-", "-s") for word in options):
+        elif given and given[0].text != "/dev/stdin" and not any(word.text in ("-", "-s") for word in options):
             self._script_file(program, words[0], given, is_direct and not options)
         elif stdin is not None:
             (self._nested if is_shell else self._code)(stdin)
