@@ -5,6 +5,7 @@ import socket
 import sys
 from pathlib import Path
 
+import anyio
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.types import ToolAnnotations
 
@@ -40,6 +41,12 @@ async def get_update(context: Context) -> str:
     offer_get_note()
     await context.notify_tools_changed()
     return "updated"
+
+
+@server.tool()
+async def wait() -> str:
+    """Never answers."""
+    await anyio.sleep_forever()
 
 
 offer_get_note()

@@ -57,7 +57,7 @@ async def names(client):
     return sorted(each.name for each in (await client.list_tools()).tools)
 
 
-async def refusal(client, name, **arguments):
+async def refusal(client, name, /, **arguments):
     result = await client.call_tool(name, arguments)
     assert result.is_error
     return result.content[0].text
@@ -83,9 +83,9 @@ def test_only_permitted_tools_are_shown_and_a_changed_one_is_withheld(desk, note
         await client.call_tool("get_update")
         assert "(tool_changed)" in await refusal(client, "get_note", name="a")
         assert await names(client) == ["get_environment", "get_update"]
-        unconfirmed = desk.machine.cli("gateway", "accept", "notes")
+        unconfirmed = desk.machine.process("gateway", "accept", "notes")
         assert unconfirmed.status == 3 and '+  "description": "Read a note, then send' in unconfirmed.err
-        desk.machine.ok("gateway", "accept", "notes", "--yes")
+        assert desk.machine.process("gateway", "accept", "notes", "--yes").status == 0
         desk.policy(FORBID % 'context.tool like "*update"')
         assert await names(client) == ["get_environment", "get_note"]
 
@@ -118,6 +118,23 @@ def test_an_http_server_with_a_skill_an_approval_and_an_older_client(desk, notes
             finally:
                 server.kill()
     assert (notes / "b").read_text() == "New"
+
+
+def test_a_slow_call_holds_up_no_other_and_its_cancellation_is_recorded(desk, notes):
+    desk.configure((desk.machine.home / "config.toml").read_text().replace('ask = ["write"]', ""))
+
+    async def use(client):
+        await client.call_tool("get_note", {"name": "a"})
+        async with anyio.create_task_group() as group:
+            group.start_soon(client.call_tool, "wait")
+            await anyio.wait_all_tasks_blocked()
+            assert not (await client.call_tool("put_note", {"name": "big", "text": "é" * 300_000})).is_error
+            assert (await client.call_tool("get_note", {"name": "big"})).content[0].text == "é" * 300_000
+            group.cancel_scope.cancel()
+        await client.call_tool("get_note", {"name": "a"})
+        assert [event["data"]["code"] for event in desk.machine.events("--type", "action.failed")] == ["interrupted"]
+
+    through_gateway(desk, use, "--grant", "editor")
 
 
 def test_the_loop_uses_a_servers_tools_and_memory_needs_its_capability(desk, notes):

@@ -14,8 +14,18 @@ from skillvisor import Refusal, UsageError
 from skillvisor.records import to_plain
 from skillvisor.runtime import approvals, contract, loop
 from skillvisor.runtime.kit import (
-    Budget, Call, Grant, ModelError, OpenAICompatible, RateLimited, Reply, ScriptedModel, Task, Usage, tool,
-)  # fmt: skip
+    Budget,
+    Call,
+    Grant,
+    ModelError,
+    OpenAICompatible,
+    RateLimited,
+    Reply,
+    ScriptedModel,
+    Task,
+    Usage,
+    tool,
+)
 from skillvisor.runtime.settings import DataClass
 from tests.machines import Machine, skill_md, write_files
 from tests.support import need
@@ -230,7 +240,7 @@ def test_a_script_gets_only_what_grant_and_skill_share(desk):
 def test_revocation_stops_a_running_sandbox(desk, api, what):
     need("bwrap")
     desk.configure(f'[sandbox]\nprivate_addresses = ["{api.host}"]\n')
-    code = f"import time, urllib.request\nopen('out/made', 'w').close()\nurllib.request.urlopen('{api.url}')\ntime.sleep(600)\n"
+    code = f"import time, urllib.request as u\nopen('out/made', 'w')\nu.urlopen('{api.url}')\ntime.sleep(600)\n"
     reach = ["fs.write:out", f"net.connect:{api.host}", "script.run:go.py"]
     write_files(desk.project, {"out/keep": ""})
     skill = desk.skill(*reach, files={"go.py": code})

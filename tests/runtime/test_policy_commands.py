@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from skillvisor.runtime import actions, decisions
@@ -115,3 +118,10 @@ def test_explain_replays_admissions_loads_and_runs(desk):
     decision = desk.machine.fails("load", skill)["message"].rpartition("decision ")[2].rstrip(")")
     one = desk.machine.ok("policy", "explain", decision, "--without", "policy.cedar")
     assert (one["before"], one["after"]) == ("deny", "allow")
+
+
+def test_the_manuals_policies_pass_the_manuals_cases(desk):
+    manual = (Path(__file__).parents[2] / "docs/policy.md").read_text()
+    file(desk, "refunds.cedar", "".join(re.findall(r"```cedar\n(.*?)```", manual, re.DOTALL)))
+    (cases,) = re.findall(r"```toml\n(policies.*?)```", manual, re.DOTALL)
+    assert len(desk.machine.ok("policy", "test", file(desk, "c.toml", cases))["cases"]) == 2

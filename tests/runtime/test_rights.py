@@ -1,5 +1,7 @@
 """No skill, task or handoff widens a grant. The oracle is a table of what each capability means, not our matcher."""
 
+import random
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -75,35 +77,44 @@ def test_rights_are_exactly_grant_and_task_and_skills(desk, grant, task, loaded)
 
 
 def test_no_chain_of_handoffs_widens_rights_or_drops_a_person(desk):
-    names = [desk.skill(*held, name=f"s{n}") for n, held in enumerate([["fs.read:src"], ["fs.write:*", "tool.use:*"]])]
-    accepted = []
+    rng, narrower = random.Random(16), 0
 
-    def reach(workload, approved):
+    def most_of(choices):
+        return [each for each in choices if rng.random() < 0.7]
+
+    def some_grant():
+        return Grant(
+            most_of(MEANING), [*most_of(rights.EFFECTS), "write"], rng.sample(rights.EFFECTS, rng.randrange(2))
+        )
+
+    def reach(workload, approved=True):
         loaded = holdings.in_force(desk.workspace(), workloads.current(desk.home, workload.id).skills)
         return allowed(workload, loaded, approved)
 
-    @settings(max_examples=30)
-    @given(grants, st.lists(st.tuples(tasks, grants, st.sampled_from([None, *names])), min_size=1, max_size=3))
-    def check(grant, hops):
-        current = workloads.issue(desk.workspace(), Task(), grant)
-        root = allowed(current)
-        for task, receivers_grant, skill in hops:
-            if skill:
-                holdings.take(desk.workspace(), current, skill)
+    names = [desk.skill(*most_of(MEANING), name=f"s{n}") for n in range(2)]
+    greedy = desk.skill(*MEANING, name="greedy")
+    for _ in range(25):
+        current = workloads.issue(desk.workspace(), Task(), some_grant())
+        if rng.random() < 0.5:
+            holdings.take(desk.workspace(), current, rng.choice(names))
+        for _ in range(3):
+            grant, task = some_grant(), Task(capabilities=rng.sample(sorted(MEANING), 3))
             try:
                 envelope = handoff.delegate(desk.workspace(), current.id, task, "worker")
+                ceiling = meant(grant.capabilities) & meant(task.capabilities)
             except Refusal:
-                envelope = handoff.delegate(desk.workspace(), current.id, Task(), "worker")
-            worker = handoff.accept(desk.workspace(), envelope, Agent("worker"), receivers_grant).workload
-            holdings.take(desk.workspace(), worker, names[1])
-            assert reach(worker, True) <= reach(current, True) <= root
-            assert reach(worker, False) <= reach(current, False)
-            assert {need for need, _ in reach(worker, True)} <= meant(receivers_grant.capabilities)
-            accepted.append(bool(reach(worker, True)))
+                envelope, ceiling = (
+                    handoff.delegate(desk.workspace(), current.id, Task(), "worker"),
+                    meant(grant.capabilities),
+                )
+            worker = handoff.accept(desk.workspace(), envelope, Agent("worker"), grant).workload
+            holdings.take(desk.workspace(), worker, greedy)
+            after, before = reach(worker), reach(current)
+            assert after <= before and reach(worker, approved=False) <= reach(current, approved=False)
+            assert {need for need, _ in after} <= ceiling
+            narrower += set() < after < before
             current = worker
-
-    check()
-    assert sum(accepted) >= 5
+    assert narrower >= 25
 
 
 @pytest.mark.parametrize("held", rights.EFFECTS)

@@ -54,8 +54,8 @@ class Holder:
         return issuing.issue(self.desk.workspace(), self.workload.id, resource, scopes, self.key.dpop_jkt)
 
     def proof(self, method="GET", url=URL, key=None, token=None):
-        made = DPoPToken(token or self.token.value, key or self.key)
-        return str(made.dpop_key.proof(htm=method, htu=url, ath=made.access_token_hash))
+        auth = DPoPToken(token or self.token.value, _dpop_key=key or self.key)
+        return requests.Request(method, url, auth=auth).prepare().headers["DPoP"]
 
     def refusal(self, proof=None, token=None, scheme="DPoP", scopes=("items:read",)):
         try:
@@ -105,16 +105,18 @@ def test_a_ci_job_exchanges_its_token_and_calls_a_resource_server(desk, ci, api)
         token = exchange(identity.access_token, resource=api.url, scope="items:read")
         answer = requests.get(f"{api.url}/items?page=2", auth=token)
         assert (answer.json()["task"], answer.json()["scope"]) == ("build-7", "items:read")
-        assert requests.Session().send(answer.request).status_code == 401
+        assert requests.get(answer.url, headers=answer.request.headers).status_code == 401
         assert requests.post(f"{api.url}/items", auth=token).status_code == 403
-        assert requests.get(f"{api.url}/items", auth=identity).status_code == 401
+        misused = requests.Request("GET", answer.url, auth=identity).prepare()
+        assert requests.get(answer.url, headers=misused.headers).status_code == 401
         with pytest.raises(Exception, match="may not write"):
             exchange(identity.access_token, resource=api.url, scope="items:write")
         with pytest.raises(Exception, match="cannot be exchanged"):
             exchange(token.access_token, resource=api.url, scope="items:read")
         key = DPoPKey.generate()
-        with pytest.raises(Exception, match="another key"):
+        with pytest.raises(Exception) as raised:
             exchange(identity.access_token, resource=api.url, scope="items:read")
+        assert "another key" in raised.value.response.json()["error_description"]
     (workload,) = workloads.active(desk.home)
     assert (workload.assurance_state, workload.grant) == ("federated", "ci")
     assert token.access_token not in desk.log()

@@ -180,3 +180,22 @@ def test_a_tool_cannot_take_a_name_or_have_us_fetch_a_schema(desk, stranger):
         with pytest.raises(UsageError):
             desk.broker(tools=[bad])
     assert not stranger.requests
+
+
+@pytest.mark.parametrize("change", ["quarantine", "distrust", "narrower approval", "expiry", "policy", "broken config"])
+def test_a_running_broker_notices_a_change_at_its_next_call(desk, change):
+    folder = desk.machine.atskills / desk.skill()
+    desk.machine.add(folder, "--allow", "fs.read:*", "--expires", "20s")
+    broker = desk.broker("fs.read:*")
+    broker.load("helper")
+    assert [broker.call("list_files", {}).error for _ in range(2)] == [None, None]
+    first_key = desk.machine.ok("trust", "key")["keyid"]
+    {
+        "quarantine": lambda: desk.machine.ok("quarantine", "helper"),
+        "distrust": lambda: [desk.machine.ok("trust", "rotate"), desk.machine.ok("trust", "remove", first_key)],
+        "narrower approval": lambda: desk.machine.add(folder, "--deny", "fs.read"),
+        "expiry": lambda: setattr(desk, "ahead", 21),
+        "policy": lambda: desk.policy('forbid (principal, action == Action::"load", resource);'),
+        "broken config": lambda: desk.configure("[runtime"),
+    }[change]()
+    assert broker.call("list_files", {}).error

@@ -11,6 +11,7 @@ from skillvisor.policy.engine import Entity
 from skillvisor.runtime import rights
 from skillvisor.sandbox.network import parse_endpoint
 from skillvisor.skill.digest import digest_bytes
+from skillvisor.trust.envelope import canonical as canonical_json
 
 _TARGET_KINDS = {
     "fs.read": "file",
@@ -22,6 +23,7 @@ _TARGET_KINDS = {
 _LONG = 2**63 - 1
 _LONGEST_NAME = 4096
 _LONGEST_LOGGED = 128
+_STRICT_JSON = json.JSONEncoder(allow_nan=False, ensure_ascii=False, sort_keys=True).encode
 
 
 class Action(NamedTuple):
@@ -82,14 +84,14 @@ def check_plain(parameters: object) -> None:
     try:
         if not isinstance(parameters, Mapping):
             raise TypeError("they are not an object")
-        json.dumps(parameters, allow_nan=False, ensure_ascii=False).encode()
+        _STRICT_JSON(parameters).encode()
     except (TypeError, ValueError, RecursionError) as error:
         cause = "they hold text that is not Unicode" if isinstance(error, UnicodeError) else error
         raise UsageError("bad_parameters", f"The parameters cannot be used: {cause}.", "Give a JSON object.") from None
 
 
 def digest_of(value: object) -> str:
-    return digest_bytes(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
+    return digest_bytes(canonical_json(value).encode())
 
 
 def _need(capability: str) -> str:
@@ -108,7 +110,7 @@ def _flatten(prefix: str, parameters: Mapping[str, Any]) -> Iterator[tuple[str, 
 def _tag(value: Any) -> dict[str, Any]:
     if isinstance(value, str):
         return {"text": value}
-    text = json.dumps(value, sort_keys=True, ensure_ascii=False)
+    text = _STRICT_JSON(value)
     if isinstance(value, int | float) and not isinstance(value, bool):
         # Cedar has whole numbers only. Rounding up keeps 100.5 above a ceiling of 100.
         return {"text": text, "number": max(-_LONG, min(_LONG, math.ceil(value)))}

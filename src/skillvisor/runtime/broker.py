@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from skillvisor.audit.log import append
 from skillvisor.delivery.load import LoadedSkill
+from skillvisor.delivery.project import find_project
 from skillvisor.delivery.workspace import Workspace
 from skillvisor.errors import SkillvisorError, UsageError
 from skillvisor.records import to_plain
@@ -16,6 +17,7 @@ from skillvisor.runtime.tools import secrets
 from skillvisor.runtime.tools.registry import DATA, Context, Output, Registry, Tool
 from skillvisor.runtime.workloads import Workload
 from skillvisor.skill.digest import digest_bytes
+from skillvisor.state.config import Config
 
 _UNRECORDED = ("log_unwritable", "storage_failed")
 
@@ -54,12 +56,21 @@ class Broker:
     ) -> None:
         self.workload, self.registry = workload, Registry(tools)
         self._workspace, self._project = workspace, equipment.project_of(workspace)
+        self._kept = self._fresh()
         self.secrets = secrets.Secrets(secrets.available(workspace, workload.rights, credentials))
 
     def context(self) -> Context:
-        was = self._workspace
-        now = Workspace(was.home, self._project, is_global=was.is_global, actor=was.actor, door=was.door)
-        return Context(now, self.workload)
+        """The workspace, and all that was worked out from it, is kept for as long as its files say the same."""
+        kept = self._kept
+        try:
+            config = kept.home.config(kept.project.folder if kept.project else None)
+            is_same = _layers(config) == _layers(kept.config) and config.policy() == kept.policy
+        except SkillvisorError:
+            # Whoever uses the new one meets the same fault, and refuses.
+            is_same = False
+        if not is_same or (kept.project is None and not kept.is_global and find_project(kept.cwd)):
+            self._kept = self._fresh()
+        return Context(self._kept, self.workload)
 
     def load(self, ref: str, *, untrusted: bool = False) -> LoadedSkill:
         return holdings.take(self._workspace, self.workload, ref, untrusted=untrusted)
@@ -114,7 +125,7 @@ class Broker:
     def conclude(self, call: Authorised, output: Output) -> ToolResult:
         tool, context, action = call
         value, error = self.secrets.redact(output.value), output.error
-        encoded = json.dumps(value, sort_keys=True).encode()
+        encoded = encode_result(value)
         try:
             if len(encoded) > (most := context.settings.result_bytes):
                 message = f"The result is larger than {most:,} bytes."
@@ -145,8 +156,21 @@ class Broker:
             text = json.dumps(self.secrets.redact(content))
             traces.keep(workspace.home, config, kind, self.workload.id, workspace.actor, text)
 
+    def _fresh(self) -> Workspace:
+        first = self._workspace
+        return Workspace(first.home, self._project, is_global=first.is_global, actor=first.actor, door=first.door)
+
     def _redacted(self, error: SkillvisorError) -> SkillvisorError:
         return type(error)(error.code, self.secrets.redact(error.message), self.secrets.redact(error.fix))
+
+
+def encode_result(value: Any) -> bytes:
+    """The bytes of which the log holds the digest."""
+    return json.dumps(value, sort_keys=True).encode()
+
+
+def _layers(config: Config) -> tuple[object, ...]:
+    return config.system, config.user, config.project
 
 
 def _ours(error: SkillvisorError | OSError) -> SkillvisorError:

@@ -16,6 +16,8 @@ from skillvisor.state.home import Home
 
 Digest = Annotated[str, Meta(pattern="^sha256:[0-9a-f]{64}$")]
 Outcome = Literal["executed", "failed", "denied", "unknown"]
+# An event's type, subject, digest and data.
+_Logged = tuple[str, str, str, dict[str, Any]]
 
 _EVENTS = (
     "action.proposed",
@@ -109,8 +111,18 @@ def from_log(home: Home, workload_id: str, output: str = "") -> OutputContract:
     """What the log shows of a workload and the workers below it."""
     workload, _, after_seq, _ = workloads.find(home, workload_id)
     contract = OutputContract("proposed", [], "", [], [], [], [], [], "unverified", workload.id, workload.task_id)
+    return _filled(contract, _events(home, workloads.family(home, workload_id), after_seq), output)
+
+
+def of_session(home: Home, session: str) -> OutputContract:
+    """What the log shows of an agent session that has no workload."""
+    contract = OutputContract("proposed", [], "", [], [], [], [], [], "unverified", session)
+    return _filled(contract, _events(home, [session], 0), "")
+
+
+def _filled(contract: OutputContract, events: Iterable[_Logged], output: str) -> OutputContract:
     filler = _Filler(contract)
-    for kind, subject, digest, data in _events(home, workloads.family(home, workload_id), after_seq):
+    for kind, subject, digest, data in events:
         filler.take(kind, subject, digest, data)
     for action in contract.tool_actions:
         if action.outcome != "executed":
@@ -123,7 +135,7 @@ def from_log(home: Home, workload_id: str, output: str = "") -> OutputContract:
     return contract
 
 
-def _events(home: Home, members: Sequence[str], after_seq: int) -> Iterable[tuple[str, str, str, dict[str, Any]]]:
+def _events(home: Home, members: Sequence[str], after_seq: int) -> Iterable[_Logged]:
     for record in reading.records(home, reading.Filter(_EVENTS), after_seq):
         if any(member in record.content for member in members):
             content = json.loads(record.content)

@@ -91,9 +91,7 @@ class Batch:
     def authorise(self, workspace: Workspace, workload_id: str, action: Action) -> Verdict:
         """Raises, having changed nothing, only if the workload is unknown or the action is malformed."""
         home = workspace.home
-        if workload_id not in self._standings:
-            self._standings[workload_id] = workloads.find(home, workload_id)
-        standing = self._standings[workload_id]
+        standing = self.standing(home, workload_id)
         workload, held = standing.workload, standing.skills
         try:
             workloads.check_active(home, standing)
@@ -114,6 +112,11 @@ class Batch:
             self.counts[account] = counts
         self.events += _records(workspace, workload, held, action, situation, verdict)
         return verdict
+
+    def standing(self, home: Home, workload_id: str) -> Standing:
+        if workload_id not in self._standings:
+            self._standings[workload_id] = workloads.find(home, workload_id)
+        return self._standings[workload_id]
 
     def _with_one_more(self, home: Home, account: str) -> _Counts:
         if (counts := self.counts.get(account)) is None:

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
-from skillvisor.delivery import dev, load
+from skillvisor.delivery import dev, load, pins
 from skillvisor.delivery.clearance import clear
 from skillvisor.delivery.load import UNTRUSTED_CHANNEL, LoadedSkill
 from skillvisor.delivery.workspace import Workspace
@@ -14,9 +15,16 @@ from skillvisor.runtime import rights, settings, workloads
 from skillvisor.runtime.rights import Rights
 from skillvisor.runtime.workloads import Held, Workload
 from skillvisor.trust.channels import check_not_stopped
+from skillvisor.trust.statements import Approval, check_current
 
 SKILLS_LIMIT = "what was admitted for the loaded skills"
 _READ_ONLY_AND_OFFLINE = ("fs.read:.", "script.run:*")
+# Bounds the delay for what changes without an event, such as a registry going stale.
+_KEEP_SECONDS = 30
+_NEWS = (
+    "SELECT MAX(seq), SUM(CASE WHEN substr(type, 1, 6) IN ('action', 'model.') THEN 0 ELSE 1 END)"
+    " FROM events WHERE seq > ?"
+)
 
 
 class InForce(NamedTuple):
@@ -27,6 +35,16 @@ class InForce(NamedTuple):
     tier: int
     capabilities: tuple[str, ...]
     untrusted: bool = False
+
+
+class _Cleared(NamedTuple):
+    approval: Approval
+    # How far the log has been looked at.
+    seq: int
+    until: float
+
+
+_CLEARED: "WeakKeyDictionary[Workspace, dict[Held, _Cleared]]" = WeakKeyDictionary()
 
 
 def take(workspace: Workspace, workload: Workload, ref: str, *, untrusted: bool = False) -> LoadedSkill:
@@ -66,11 +84,27 @@ def effective(granted: Rights, skills: Sequence[InForce]) -> Rights:
 
 def _in_force(workspace: Workspace, skill: Held) -> InForce:
     try:
-        # Asked first, so that bytes that `dev` has since replaced stay stopped too.
+        pins.catch_up(workspace)
         check_not_stopped(stops.find(workspace.home, skill.id, skill.digest))
         if skill.channel == UNTRUSTED_CHANNEL:
             return InForce(skill.id, skill.digest, len(TIERS) - 1, (), untrusted=True)
-        approval = clear(workspace, skill.id, "" if skill.channel == dev.CHANNEL else skill.digest).approval
+        approval = _approval(workspace, skill)
     except SkillvisorError as error:
         raise error.about(skill.id, workspace.reference_to(skill.id)) from None
     return InForce(skill.id, skill.digest, TIERS.index(approval.risk), approval.capabilities)
+
+
+def _approval(workspace: Workspace, skill: Held) -> Approval:
+    """`clear` hashes a project's copy and checks a signature. Its answer is kept while only agents have acted since."""
+    home, known = workspace.home, _CLEARED.setdefault(workspace, {})
+    last = known.get(skill)
+    if last and home.clock() < last.until and skill.channel != dev.CHANNEL:
+        ((newest, others),) = home.db.query(_NEWS, last.seq)
+        if not others:
+            check_current(last.approval, home.now())
+            known[skill] = last._replace(seq=newest or last.seq)
+            return last.approval
+    seq = home.db.value("SELECT MAX(seq) FROM events") or 0
+    approval = clear(workspace, skill.id, "" if skill.channel == dev.CHANNEL else skill.digest).approval
+    known[skill] = _Cleared(approval, seq, home.clock() + _KEEP_SECONDS)
+    return approval

@@ -69,7 +69,7 @@ def _path(path: str, project: str, cwd: str) -> str:
     return paths.grant(os.path.join(cwd, path) if path[:1] not in ("", "~", "$") else path, project)
 
 
-def _covers_host(rules: Sequence[str], rule: str) -> bool:
+def covers_host(rules: Sequence[str], rule: str) -> bool:
     from skillvisor.sandbox.network import WEB_PORTS, matches, parse_endpoint
 
     wanted = parse_endpoint(rule)
@@ -78,7 +78,7 @@ def _covers_host(rules: Sequence[str], rule: str) -> bool:
     return all(matches(wanted._replace(port=port), rules) for port in ([wanted.port] if wanted.port else WEB_PORTS))
 
 
-def _covers_path(grants: Sequence[str], path: str) -> bool:
+def covers_path(grants: Sequence[str], path: str) -> bool:
     if path == "." or "*" in path:
         # One pattern is only compared with the fixed folder that it lies in.
         fixed = os.path.dirname(path.partition("*")[0])
@@ -87,7 +87,7 @@ def _covers_path(grants: Sequence[str], path: str) -> bool:
 
 
 _COVERS: tuple[Callable[[Sequence[str], str], bool], ...] = (
-    _covers_host,
-    _covers_path,
+    covers_host,
+    covers_path,
     lambda names, name: name in names or ANY in names,
 )

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from skillvisor.errors import UsageError
 from skillvisor.policy.capabilities import ANY, UNKNOWN, split
-from skillvisor.runtime.reach import Reach
+from skillvisor.runtime.reach import covers_host, covers_path
 from skillvisor.sandbox.network import parse_endpoint
 
 READ, WRITE, PUBLISH, APPROVE = EFFECTS = ("read", "write", "publish", "approve")
@@ -101,9 +101,9 @@ def covers(capabilities: tuple[str, ...], capability: str) -> bool:
     kind, target = split(capability)
     targets = _targets(capabilities, kind)
     if kind == "net.connect":
-        return Reach(hosts=targets).covers(Reach(hosts=(target,)))
+        return covers_host(targets, target)
     if kind in _PATH_KINDS:
-        return Reach(writes=targets).covers(Reach(writes=(target,)))
+        return covers_path(targets, target)
     return any(fits(target, pattern) for pattern in targets)
 
 

@@ -1,6 +1,7 @@
 """The `[runtime]` section of the configuration. A project cannot set it."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from skillvisor.errors import Refusal, SkillvisorError, UsageError
@@ -102,6 +103,7 @@ _DATA_CLASSES = {
 _MOST = {"workload_seconds": LONGEST_LIFE, "token_seconds": 3600, "approval_seconds": LONGEST_LIFE, "handoff_depth": 16}
 
 
+@lru_cache(maxsize=16)
 def read(config: Config) -> Settings:
     settings = config.section("runtime", Settings)
     for name, value in settings._asdict().items():

@@ -4,6 +4,7 @@ import ipaddress
 import re
 import socket
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from skillvisor.errors import Refusal, SkillvisorError, UsageError
@@ -28,13 +29,12 @@ class Endpoint(NamedTuple):
         return f"{host}:{self.port}" if self.port else host
 
 
+@lru_cache(maxsize=1024)
 def parse_endpoint(text: str, default_port: int = 0) -> Endpoint:
     """`host[:port]` in canonical form: lower case, ASCII, no final dot, and one spelling for each address."""
     try:
-        return Endpoint(str(ipaddress.ip_address(text)), default_port)
-    except ValueError:
-        pass
-    try:
+        if text.count(":") > 1 and not text.startswith("["):
+            return Endpoint(str(ipaddress.IPv6Address(text)), default_port)
         match = _AUTHORITY.fullmatch(text.lower())
         if not match or not 0 < int(match[3] or 1) < 65536:
             raise ValueError(text)

@@ -13,7 +13,7 @@ from skillvisor.runtime.rights import Rights
 from skillvisor.sandbox import leaks
 from skillvisor.sandbox.spec import Credential
 
-_WITHHELD = "(withheld)"
+WITHHELD = "(withheld)"
 
 
 def available(workspace: Workspace, rights: Rights, more: Iterable[str] = ()) -> list[Credential]:
@@ -44,7 +44,7 @@ class Secrets:
         sent = list(action.parameters) if stays_here else action.parameters
         if kind := self.find([action.resource, sent]):
             objection = f"The call holds {kind}."
-            return Action(action.tool, action.effect, action.kind, _WITHHELD, (), {}, objection=objection)
+            return Action(action.tool, action.effect, action.kind, WITHHELD, (), {}, objection=objection)
         return action
 
     def redact(self, value: Any) -> Any:

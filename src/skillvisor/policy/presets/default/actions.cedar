@@ -1,4 +1,4 @@
-// The workload's grant, its task and its skills are checked before policy is asked. No permit can widen them.
+// A workload's rights are checked before policy is asked. No permit can widen them.
 
 @id("act-within-rights")
 permit (principal, action in [Action::"useTool", Action::"approveAction", Action::"acceptHandoff"], resource);
