@@ -59,7 +59,9 @@ def alarms(user: User, options: argparse.Namespace) -> None:
         total += verdicts
         print(f"{folder}: {verdicts.total()} skills, {verdicts['review']} to review, {verdicts['block']} blocked")
     serious = total["review"] + total["block"]
-    print(f"{total.total()} skills: {serious / total.total():.1%} high or critical, {total['block'] / total.total():.1%} blocked")
+    print(
+        f"{total.total()} skills: {serious / total.total():.1%} high or critical, {total['block'] / total.total():.1%} blocked"
+    )
 
 
 def recall(user: User, options: argparse.Namespace) -> None:
@@ -75,21 +77,35 @@ def recall(user: User, options: argparse.Namespace) -> None:
     for name, paths in flagged.items():
         found = [Path(path).parts[-3:-1] for path in paths]
         caught = Counter(cases[int(number)].get("kind", "all") for side, number in found if side == "harmful")
-        print(f"{name}: {caught.total()} of {len(cases)} harmful, {len(found) - caught.total()} of {len(cases)} harmless")
+        print(
+            f"{name}: {caught.total()} of {len(cases)} harmful, {len(found) - caught.total()} of {len(cases)} harmless"
+        )
         print("  " + ", ".join(f"{kind} {caught[kind]}/{size}" for kind, size in kinds.items()))
 
 
 def speed(user: User, options: argparse.Namespace) -> None:
-    skills = sorted(path.parent for folder in options.paths for path in folder.rglob("SKILL.md") if not path.is_symlink())
+    skills = sorted(
+        path.parent for folder in options.paths for path in folder.rglob("SKILL.md") if not path.is_symlink()
+    )
     sample = user.folder / "sample"
     for number, skill in enumerate(random.Random(0).sample(skills, min(options.sample, len(skills)))):
         shutil.copytree(skill, sample / str(number) / skill.name)
-    sizes = {skill: sum(path.stat().st_size for path in skill.rglob("*") if path.is_file()) for skill in sample.glob("*/*")}
+    sizes = {
+        skill: sum(path.stat().st_size for path in skill.rglob("*") if path.is_file()) for skill in sample.glob("*/*")
+    }
     median = sorted(sizes, key=lambda skill: (sizes[skill], skill))[len(sizes) // 2]
-    print(f"{len(sizes)} skills, {sum(sizes.values()) / 1e6:.1f} MB; the cold scan is of {median.name}, {sizes[median] / 1e3:.0f} kB")
+    print(
+        f"{len(sizes)} skills, {sum(sizes.values()) / 1e6:.1f} MB; the cold scan is of {median.name}, {sizes[median] / 1e3:.0f} kB"
+    )
     runs = {
-        "cold": (lambda: user.run(SKILLVISOR, "scan", median, "--json", allowed=(0, 3)), lambda: user.run(*OFFLINE, options.cisco, "scan", median, "--format", "json")),
-        "sample": (lambda: user.run(SKILLVISOR, "scan", sample, "--json", allowed=(0, 1, 3)), lambda: cisco(user, options.cisco, sample)),
+        "cold": (
+            lambda: user.run(SKILLVISOR, "scan", median, "--json", allowed=(0, 3)),
+            lambda: user.run(*OFFLINE, options.cisco, "scan", median, "--format", "json"),
+        ),
+        "sample": (
+            lambda: user.run(SKILLVISOR, "scan", sample, "--json", allowed=(0, 1, 3)),
+            lambda: cisco(user, options.cisco, sample),
+        ),
     }
     for name, contenders in runs.items():
         if name == "cold":

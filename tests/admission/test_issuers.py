@@ -24,18 +24,34 @@ def certify(name, issuer=None, is_authority=True, days=1):
     key, subject = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string(f"CN={name}")
     now = datetime.now(UTC)
     builder = x509.CertificateBuilder(
-        issuer[1].subject if issuer else subject, subject, key.public_key(), x509.random_serial_number(), now - timedelta(9), now + timedelta(days)
+        issuer[1].subject if issuer else subject,
+        subject,
+        key.public_key(),
+        x509.random_serial_number(),
+        now - timedelta(9),
+        now + timedelta(days),
     ).add_extension(x509.BasicConstraints(is_authority, None), critical=True)
     return key, builder.sign(issuer[0] if issuer else key, hashes.SHA256())
 
 
 def signed(key, chain):
-    resources = [{"name": path, "algorithm": "sha256", "digest": hashlib.sha256(text.encode()).hexdigest()} for path, text in FILES.items()]
-    payload = json.dumps({"predicateType": "https://model_signing/signature/v1.0", "predicate": {"resources": resources}}).encode()
+    resources = [
+        {"name": path, "algorithm": "sha256", "digest": hashlib.sha256(text.encode()).hexdigest()}
+        for path, text in FILES.items()
+    ]
+    payload = json.dumps(
+        {"predicateType": "https://model_signing/signature/v1.0", "predicate": {"resources": resources}}
+    ).encode()
     kind = "application/vnd.in-toto+json"
-    signature = key.sign(b"DSSEv1 %d %b %d %b" % (len(kind), kind.encode(), len(payload), payload), ec.ECDSA(hashes.SHA256()))
+    signature = key.sign(
+        b"DSSEv1 %d %b %d %b" % (len(kind), kind.encode(), len(payload), payload), ec.ECDSA(hashes.SHA256())
+    )
     certificates = [{"rawBytes": base64.b64encode(one.public_bytes(Encoding.DER)).decode()} for one in chain]
-    envelope = {"payloadType": kind, "payload": base64.b64encode(payload).decode(), "signatures": [{"sig": base64.b64encode(signature).decode()}]}
+    envelope = {
+        "payloadType": kind,
+        "payload": base64.b64encode(payload).decode(),
+        "signatures": [{"sig": base64.b64encode(signature).decode()}],
+    }
     material = {"x509CertificateChain": {"certificates": certificates}} if chain else {"publicKey": {"hint": ""}}
     return FILES | {"skill.oms.sig": json.dumps({"verificationMaterial": material, "dsseEnvelope": envelope})}
 
@@ -66,7 +82,18 @@ def under(issuer, **options):
         (under(LEAF), "", {"issuer.unknown": "info"}),
         (under(MIDDLE, days=-1), "", {"issuer.unknown": "info"}),
     ],
-    ids=["whole", "edited", "missing", "added text", "added code", "forged", "malformed", "other root", "leaf as authority", "expired"],
+    ids=[
+        "whole",
+        "edited",
+        "missing",
+        "added text",
+        "added code",
+        "forged",
+        "malformed",
+        "other root",
+        "leaf as authority",
+        "expired",
+    ],
 )
 def test_a_certificate_chain(files, publisher, found):
     result = report(files=files, name="pdf", context=Context(publisher_roots=(Root("acme", PEM),)))
@@ -81,7 +108,11 @@ def test_a_bare_key_counts_only_for_its_source(scope, publisher):
 
 
 def test_roots_are_added_listed_and_removed(machine):
-    write_files(machine.cwd, {f"pdf/{path}": text for path, text in SIGNED.items()} | {"root.pem": "\ufeff" + PEM.replace("\n", "\r\n"), "junk": "x"})
+    write_files(
+        machine.cwd,
+        {f"pdf/{path}": text for path, text in SIGNED.items()}
+        | {"root.pem": "\ufeff" + PEM.replace("\n", "\r\n"), "junk": "x"},
+    )
     assert machine.fails("trust", "add-publisher", "acme", "junk", status=2)["code"] == "bad_key"
     machine.ok("trust", "add-publisher", "acme", "root.pem")
     assert [(one["kind"], one["name"]) for one in machine.ok("trust", "roots")["roots"]] == [("publisher", "acme")]
@@ -93,7 +124,18 @@ def test_roots_are_added_listed_and_removed(machine):
 def test_a_signed_commit(machine, upstream, tmp_path):
     subprocess.run([need("ssh-keygen"), "-qt", "ed25519", "-N", "", "-f", tmp_path / "key"], check=True)
     upstream.push({"pdf/SKILL.md": skill_md()})
-    git(upstream.path(), "-c", "gpg.format=ssh", "-c", f"user.signingkey={tmp_path / 'key'}", "commit", "-qS", "--allow-empty", "-m", "Sign")
+    git(
+        upstream.path(),
+        "-c",
+        "gpg.format=ssh",
+        "-c",
+        f"user.signingkey={tmp_path / 'key'}",
+        "commit",
+        "-qS",
+        "--allow-empty",
+        "-m",
+        "Sign",
+    )
     line = 'release@acme.invalid namespaces="git" ' + (tmp_path / "key.pub").read_text()
     write_files(machine.cwd, {"allowed_signers": f"# releases\n{line}"})
     assert machine.fails("trust", "add-signer", "release", tmp_path / "key", status=2)["code"] == "bad_key"
@@ -114,7 +156,10 @@ def test_a_signed_test_result_reaches_the_candidate(machine, upstream, tmp_path)
     upstream.push({"pdf/SKILL.md": skill_md()})
     ci = Machine(tmp_path / "ci")
     digest = machine.ok("submit", "gh:acme/skills/pdf")["skills"][0]["digest"]
-    write_files(machine.cwd, {result: ci.cli("trust", "sign-tests", digest, "--result", result).out for result in ("passed", "failed")})
+    write_files(
+        machine.cwd,
+        {result: ci.cli("trust", "sign-tests", digest, "--result", result).out for result in ("passed", "failed")},
+    )
     assert machine.fails("trust", "record-tests", "passed")["code"] == "untrusted_issuer"
     machine.ok("trust", "add-attester", "ci", ci.ok("trust", "key")["public_key"])
     machine.ok("trust", "record-tests", "passed")

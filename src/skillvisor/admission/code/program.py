@@ -23,6 +23,8 @@ _STEPS_PER_BYTE = 40
 _MAX_NESTED_STRINGS = 6
 # `<name>` in a document stands for something that the reader fills in, and is no redirection.
 _PLACEHOLDER = re.compile(r"<[A-Za-z][^<>\n$`;]{0,80}(?<![ 2&])>|(?<= )-> |\{\{[^{}\n]{1,60}\}\}")
+# Valid shell that does not parse: the read-and-write redirection, and escaped quotes in a `${name:?message}`.
+_BEYOND_THE_GRAMMAR = re.compile(r"<>(?=[/\"$])|(?<=\w):\?(?:[^{}`$\n]|\$0){1,200}(?=\})")
 _OTHER_ENCODING = re.compile(
     r"(?:.*\n)?[ \t]*#.*?coding[:=][ \t]*(?!utf-?8|utf_8|ascii|us-ascii|latin|iso-8859|cp12)\w"
 )
@@ -87,8 +89,8 @@ class Program:
         is_shell, code = unit.language == "shell", unit.code
         if unit.origin != "script" and not is_shell and code.isascii() and not _EFFECT_WORDS.search(code):
             return None
-        # The grammar does not know the read-and-write redirection.
-        code = code.replace("<>/", ">/") if is_shell else code
+        if is_shell and ("<>" in code or ":?" in code):
+            code = _BEYOND_THE_GRAMMAR.sub(lambda found: ">" if found[0] == "<>" else "", code)
         root, source = parse(
             unit.language, _PLACEHOLDER.sub(HOLE, code) if is_shell and self.effects.is_shown else code
         )

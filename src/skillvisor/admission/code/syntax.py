@@ -18,6 +18,7 @@ _CHUNK = 4096
 _TRIVIAL_BYTES = 1024
 # The parser reports progress every hundred steps. This many keep the tree under about 150 MB.
 _MAX_REPORTS = 12_000
+_MAX_STAGES = 500
 _PLAIN_COMMENTS = re.compile(rb"^[ \t]*#[^\n'\"{}\\]*$", re.MULTILINE)
 
 
@@ -37,6 +38,11 @@ def parse(language: str, code: str) -> tuple[Node, bytes]:
     parser = Parser(_language(language))
     if len(source) <= _TRIVIAL_BYTES:
         return parser.parse(source).root_node, source
+    if language == "shell" and source.count(b"|") > _MAX_STAGES:
+        # Its time grows with the square of a pipeline's length, and none of the counts below notices.
+        joined = re.sub(rb"(?<=[|\\])\s+", b"", source)
+        if any(line.count(b"|") > _MAX_STAGES for line in joined.split(b"\n")):
+            raise TooComplex
     if language == "python" and source.count(b"#") > 300:
         # Its scanner looks past every following comment at each comment.
         source = _PLAIN_COMMENTS.sub(b"", source)
