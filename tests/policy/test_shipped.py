@@ -15,6 +15,8 @@ def test_the_shipped_policies_fit_the_schema(area):
 
 
 def test_cedarpy_stays_whole_for_the_program_that_imports_us():
+    lean = "import skillvisor.policy.engine, sys; sys.exit('dataclasses' in sys.modules)"
+    assert subprocess.call([sys.executable, "-c", lean]) == 0
     program = (
         "import skillvisor.policy.engine, cedarpy as c; print(c.policies_to_pst('permit(principal,action,resource);'))"
     )

@@ -174,7 +174,8 @@ def _annotations(file: PolicyFile) -> list[dict[str, str]]:
 
 def _entity(entity: Entity, is_read: Callable[[str], bool]) -> dict[str, Any]:
     attributes = {name: value for name, value in entity.attributes.items() if is_read(name)}
-    tags = entity.tags if is_read("getTag") or is_read("hasTag") else {}
+    # The validator accepts getTag only behind hasTag.
+    tags = entity.tags if is_read("hasTag") else {}
     return {"uid": {"type": entity.type, "id": entity.id}, "attrs": attributes, "parents": [], "tags": tags}
 
 
