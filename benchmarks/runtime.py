@@ -61,7 +61,7 @@ def set_up(folder):
 
 def report(name, seconds):
     cuts = statistics.quantiles(seconds, n=20)
-    print(f"{name:58} median {cuts[9] * 1000:7.3f} ms   p95 {cuts[18] * 1000:7.3f} ms")
+    print(f"{name:54} p5 {cuts[0] * 1000:7.3f}   median {cuts[9] * 1000:7.3f}   p95 {cuts[18] * 1000:7.3f} ms")
 
 
 def timed(function, count):

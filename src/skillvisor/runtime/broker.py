@@ -104,10 +104,10 @@ class Broker:
                 raise UsageError("unknown_tool", "There is no such tool.", "Call one of the tools that were offered.")
             self.registry.check_parameters(tool, parameters)
             action = self.secrets.screen(tool.prepare(context, parameters))
+            self.trace(workspace, "tool", [name, parameters])
             verdict = decisions.authorise(workspace, self.workload.id, action)
         except (SkillvisorError, OSError) as error:
             return self.reject(context, name if tool else "", _ours(error))
-        self.trace(workspace, "tool", [name, parameters])
         if not verdict.allowed:
             waiting = verdict.approval_id if verdict.code == decisions.APPROVAL_REQUIRED else ""
             return ToolResult(name, error=verdict.refusal(), decision_id=verdict.id, approval_id=waiting)
