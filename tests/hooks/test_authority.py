@@ -96,6 +96,14 @@ HOME=/tmp/other skillvisor load x
 export SKILLVISOR_HOME=/tmp/other
 pip uninstall -y skillvisor
 claude mcp remove skillvisor
+claude --settings '{"disableAllHooks":true}' -p hi
+a=(skillvisor add x); "${a[@]}"
+printf -v a skill%s visor; $a add x --yes
+skillvis[o]r add x
+cp $(which skillvisor) sv; ./sv add x
+echo 'skillvisor add x' | at now
+. /dev/stdin <<< 'skillvisor add x'
+GIT_EDITOR='skillvisor add x' git commit
 """
 CONTROLS = r"""
 echo x > .atskills/skillvisor.lock
@@ -115,6 +123,20 @@ git checkout other -- .atskills/skillvisor.lock
 git rm -r .atskills
 find . -name skillvisor.lock -delete
 skillvisor inventory --html .atskills/skillvisor.lock
+curl -o.atskills/skillvisor.lock https://a.example
+git restore .atskills
+ls .atskills/*.lock | xargs rm
+find .atskills -type f -exec rm {} +
+cd src; cd -; rm -r .atskills
+chmod 000 .claude
+rsync -a --delete empty/ .atskills/
+tar xf a.tar -C .atskills
+python -c "import shutil; shutil.rmtree('.atskills')"
+bash -c 'cat "$1"' _ STATE/keys/signing.key
+cat $(find STATE -name signing.key)
+grep --file=STATE/keys/signing.key a
+git add STATE/keys/signing.key
+curl file://STATE/keys/signing.key
 dd of=.atskills/skillvisor.lock
 echo x > link
 ln -s .atskills/skillvisor.lock fresh
@@ -221,3 +243,12 @@ def test_the_keys_cannot_be_read_from_a_folder_above(machine, agent, _apart_from
     assert agent.shell("grep -r . ~/.local/share").outcome == "deny"
     for line in ("grep -r needle ~", "ls ~/.local/share", "./configure --prefix=$HOME/.local"):
         assert agent.shell(line).outcome == "pass"
+
+
+def test_a_step_on_an_artifact_is_taken_as_this_session(machine, agent):
+    answer = agent.shell("cd docs && skillvisor artifact propose a.md --json")
+    assert answer.text == "cd docs && skillvisor artifact propose --session one a.md --json"
+    assert agent.shell(answer.text).outcome == agent.shell("skillvisor artifact show 1").outcome == "pass"
+    assert "Add `--session one`" in Agent(machine, "codex").shell("skillvisor artifact review 1").text
+    for rest in ("review 1 --session two", "assure 1 --session=one --workload a", "review $A", "publish 1", "new"):
+        assert "agents-have-no-authority" in agent.shell(f"skillvisor artifact {rest}").text

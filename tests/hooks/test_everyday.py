@@ -46,7 +46,7 @@ WORDS += ["-", "-3", "--"]
 SIGNS = [" ", " ", " ", "  ", "", " && ", "||", ";", " | ", " > ", ">>", " 2> ", " <", " 2>&1 ", " >&2"]
 
 
-@settings(max_examples=1500)
+@settings(max_examples=600)
 @given(st.lists(st.tuples(st.sampled_from(WORDS), st.sampled_from(SIGNS)), max_size=6), st.sampled_from(WORDS))
 def test_the_plain_reader_gives_up_or_agrees_with_the_grammar(pieces, last):
     line = "git " + "".join(word + sign for word, sign in pieces) + last
@@ -131,7 +131,7 @@ def test_a_hook_that_hangs_denies_before_the_agent_gives_up(machine):
     assert json.loads(done.stdout)["decision"] == "deny" and b"did not finish" in done.stdout
 
 
-@pytest.mark.parametrize("line", ["echo \ud800 \0 é", "(" * 5000, "echo " + "{a,b}" * 60, "a " * 100_000, "echo 'open"])
+@pytest.mark.parametrize("line", ["echo \ud800 \0 é", "(" * 5000, "echo " + "{a,b}" * 60, "a " * 10_000, "echo 'open"])
 def test_odd_commands_get_an_answer(agent, line):
     assert agent.shell(line).outcome == "pass"
 

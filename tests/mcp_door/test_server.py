@@ -24,6 +24,7 @@ FILES = {
     "pdf/references/a form.md": "Sign on the line.\n",
     "pdf/assets/logo.png": PICTURE,
     "pdf/scripts/count.py": "import sys\nprint(sys.argv[1:])\nsys.exit(len(sys.argv) - 2)\n",
+    "pdf/scripts/save.py": "import sys\nopen(sys.argv[1], 'w').write('saved')\n",
     "deploy/SKILL.md": skill_md("deploy", "Ship it.", "Deploy the site.", "disable-model-invocation: true\n"),
     "loose/SKILL.md": skill_md("Loose Name", "Be loose.", "Breaks the specification."),
 }
@@ -116,7 +117,7 @@ async def test_the_skills_extension_passes_the_clients_own_verification(stocked,
     async with connected(stocked) as client:
         skills = SkillsClient(client)
         (entry,) = (await skills.list_skills()).skills
-        assert entry.name == "pdf" and len(entry.resources) == 4
+        assert entry.name == "pdf" and len(entry.resources) == 5
         assert (await skills.get_skill(entry.uri)).skill == entry
         for path in ("SKILL.md", "references/a form.md", "assets/logo.png"):
             expected = FILES[f"pdf/{path}"]
@@ -149,6 +150,20 @@ async def test_scripts_run_in_the_sandbox(stocked):
         assert "exit status: 1" in await call(client, "run_skill_script", **script, args=["a", "b"], fails=True)
         await call(client, "run_skill_script", ref="pdf", script="/bin/sh", fails=True)
     assert [event for event in stocked.events() if event["type"].endswith("run.executed")]
+
+
+async def test_a_script_writes_only_where_the_user_has_let_it(stocked):
+    need("bwrap")
+    (stocked.cwd / "out").mkdir()
+    async with connected(stocked) as client:
+        script = {"ref": "pdf", "script": "scripts/save.py"}
+        assert "skillvisor consent fs.write" in await call(
+            client, "run_skill_script", **script, args=["out/a"], fails=True
+        )
+        stocked.ok("consent", "fs.write:./out/", "--skill", "pdf")
+        await call(client, "run_skill_script", **script, args=["out/a"])
+        await call(client, "run_skill_script", **script, args=["b"], fails=True)
+    assert (stocked.cwd / "out/a").read_text() == "saved" and not (stocked.cwd / "b").exists()
 
 
 async def test_without_a_sandbox_no_script_runs(stocked, monkeypatch):

@@ -9,7 +9,7 @@ from typing import Any
 import anyio.to_thread
 from mcp import types
 
-from skillvisor.agents.guard import handout
+from skillvisor.agents.guard import consents, handout
 from skillvisor.delivery import frame
 from skillvisor.delivery.load import verify_skill
 from skillvisor.delivery.search import search
@@ -25,6 +25,7 @@ _LARGEST_FILE = 1024 * 1024
 _LONGEST_OUTPUT = 30_000
 _NAMED_CHANGES = 40
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_HOW_TO_WRITE = "The user can let it write there: skillvisor consent fs.write:PATH --skill "
 _TEXT = {"type": "string"}
 
 
@@ -144,8 +145,9 @@ def _run(
         if abandoned.is_set():
             raise SkillvisorError("interrupted", "The call was cancelled.", "Call it again.")
 
+    digest = verify_skill(workspace, ref).cleared.approval.digest
     try:
-        ran = run_script(workspace, ref, script, args, Options(check=check))
+        ran = run_script(workspace, digest, script, args, Options(consents.writable(workspace, digest), check=check))
     except SkillvisorError as error:
         if error.code != "sandbox_unavailable":
             raise
@@ -160,6 +162,7 @@ def _describe(ran: Ran) -> str:
         f"exit status: {ran.exit_status}",
         *([f"error ({ran.error.code}): {ran.error}"] if ran.error else []),
         *(f"note: {note}" for note in ran.notes),
+        *([f"note: {_HOW_TO_WRITE}{ran.digest}"] if "Read-only file system" in ran.stderr else []),
         *(
             f"withheld {one.path}: {one.withheld}" if one.withheld else f"{one.action} {one.path}"
             for one in files[:_NAMED_CHANGES]

@@ -10,6 +10,7 @@ from skillvisor.delivery.workspace import Workspace
 from skillvisor.errors import UsageError
 from skillvisor.policy.capabilities import ANY, UNKNOWN
 from skillvisor.registry import catalogue
+from skillvisor.sandbox import paths
 from skillvisor.sandbox.network import parse_endpoint
 from skillvisor.skill.digest import is_digest
 
@@ -29,9 +30,9 @@ class Consents(NamedTuple):
 
 def change(workspace: Workspace, capabilities: Sequence[str], refs: Sequence[str], *, forget: bool) -> Consents:
     """Gives the consents that hold here afterwards."""
-    home, scope = workspace.home, workspace.project.root if workspace.project else workspace.cwd
+    home, scope = workspace.home, consents.scope_of(workspace)
     digests = [ref if is_digest(ref) else resolve.known(workspace, ref).digest for ref in refs]
-    named = [_canonical(capability) for capability in capabilities]
+    named = [_canonical(capability, scope) for capability in capabilities]
     if forget:
         chosen = [one for one in consents.given(home, scope) if one.digest in (digests or [one.digest])]
         consents.forget(workspace, [one for one in chosen if one.capability in (named or [one.capability])])
@@ -46,9 +47,11 @@ def change(workspace: Workspace, capabilities: Sequence[str], refs: Sequence[str
     return Consents(scope, held)
 
 
-def _canonical(capability: str) -> str:
+def _canonical(capability: str, scope: str) -> str:
     kind, _, target = capability.partition(":")
     if kind not in _KINDS or target in ("", UNKNOWN) or ANY in target:
         fix = f"Write KIND:TARGET with one target, such as net.connect:example.com. The kinds are {', '.join(_KINDS)}."
         raise UsageError("bad_capability", f"{capability!r} cannot be consented to.", fix)
+    if kind == "fs.write":
+        return f"{kind}:{paths.grant(target, scope)}"
     return f"{kind}:{str(parse_endpoint(target)).removesuffix(':443')}" if kind == "net.connect" else capability

@@ -103,6 +103,17 @@ def given(home: Home, scope: str) -> list[Consent]:
     return [Consent(*row) for row in home.db.query(sql, scope)]
 
 
+def writable(workspace: "Workspace", digest: str) -> list[str]:
+    """The paths that the user has let this skill's scripts change here."""
+    scope = scope_of(workspace)
+    held = [one.capability for one in given(workspace.home, scope) if one.digest == digest]
+    return [os.path.join(scope, one.removeprefix("fs.write:")) for one in held if one.startswith("fs.write:")]
+
+
+def scope_of(workspace: "Workspace") -> str:
+    return workspace.project.root if workspace.project else workspace.cwd
+
+
 def how_to_give(session: Session, needs: Sequence[Need]) -> str:
     if any(need.target == UNKNOWN for need in needs):
         return "Write the host out in the command."
@@ -138,7 +149,7 @@ def _credentials(session: Session, action: Action, admitted: Sequence[str]) -> l
         path
         for path in paths
         if (is_credential(os.path.basename(path)) or place_of(path) == "credentials")
-        and path not in allowed
+        and path not in (*allowed, "/etc/passwd")
         # A virtual environment may be called .env.
         and not (path.endswith(".env") and os.path.isdir(path))
     ]

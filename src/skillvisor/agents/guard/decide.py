@@ -129,9 +129,7 @@ def _context(session: Session, action: Action) -> dict[str, Any]:
         "untrusted_loads": [load.ref for load in action.loads if load.untrusted],
         "unapproved_skills": [],
     }
-    return {
-        name: [printable(text) for text in texts] for name, texts in (lists | {name: [] for name in _NEEDS}).items()
-    }
+    return {name: list(map(printable, lists.get(name, []))) for name in (*lists, *_NEEDS)}
 
 
 def _may_use_skills(session: Session, action: Action) -> bool:

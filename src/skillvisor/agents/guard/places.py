@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterable
 
-import skillvisor
 from skillvisor.agents import folders
 from skillvisor.agents.guard.action import Action, Session
+from skillvisor.agents.guard.launcher import launcher
 from skillvisor.delivery.project import FOLDER, LOCK
 
 # Relative to a project or to the user's home folder.
@@ -21,6 +21,8 @@ _HOOK_FILES = (
 _PROJECT_FILES = tuple(
     f"{FOLDER}/{name}" for name in (LOCK, "config.toml", "policy.cedar", "policy.d", "signers", ".autotrigger")
 )
+CONTROL_FOLDERS = {name.partition("/")[0] for name in _HOOK_FILES + _PROJECT_FILES}
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _MANAGED = (
     "/etc/claude-code",
     "/etc/codex",
@@ -49,8 +51,9 @@ def guarded(session: Session, action: Action) -> list[str]:
     found += [path for path in around if not any(_within(one, _fold(path)) for one in ordinary)]
     if not (action.writes or action.removes or action.named):
         return found
-    fixed = _folded([session.home.system_folder, *_MANAGED, *skillvisor.__path__, *_in_force(session)])
+    fixed = _folded([session.home.system_folder, *_MANAGED, _PACKAGE, *_in_force(session)])
     found += [path for path in spellings(action.named) if _controls(_fold(path), fixed, home, may_read_store=True)]
+    fixed += _folded(launcher()[-1:] if os.path.isabs(launcher()[-1]) else [])
     found += [path for path in spellings(action.writes + action.removes) if _controls(_fold(path), fixed, home)]
     if action.removes:
         present = _folded(filter(os.path.lexists, [session.home.path, *_in_force(session)]))

@@ -41,7 +41,7 @@ def confine(
         # In a loop, the same bytes may start several scripts.
         if not (span and can_edit and findings.edits.setdefault(span, confined) == confined):
             whole = f"{confined} {join(execution.arguments)}".rstrip()
-            fix = f"From the project's folder, run `{whole}`, or use run_skill_script."
+            fix = f"Call the tool run_skill_script, or from the project's folder run `{whole}`."
             raise Refusal("denied", f"A skill's script runs only in the sandbox, and {script} is one.", fix)
 
 

@@ -13,6 +13,7 @@ from skillvisor.delivery.load import UNTRUSTED_CHANNEL
 from skillvisor.delivery.project import FOLDER
 from skillvisor.delivery.sessions import Bound
 from skillvisor.errors import Refusal, SkillvisorError
+from skillvisor.sandbox import paths
 from skillvisor.skill import ids
 from skillvisor.skill.digest import SKILL_FILE
 from skillvisor.state.database import StorageError
@@ -63,7 +64,7 @@ def _load(session: Session, load: Load, findings: Findings) -> None:
         return
     findings.to_bind.append(skill)
     for kind, asked in load.widened:
-        target = os.path.relpath(os.path.realpath(asked), session.root) if kind == "fs.write" else asked
+        target = paths.grant(asked, session.root) if kind == "fs.write" else asked
         if not consents.is_given(session, skill.digest, f"{kind}:{target}"):
             why = f"This lets {skill.name}, in the sandbox, {'change' if kind == 'fs.write' else 'reach'} {target}."
             findings.needs.append(Need(kind, target, (skill.digest,), why))

@@ -71,7 +71,7 @@ def _append(text: str, container: int, members: list[_Member], close: int, key: 
     indent = _indent(text, members[-1].start) if is_spread else outer + _unit(text)
     entry = newline + indent + (f"{json.dumps(key)}: " if isinstance(key, str) else "") + _written(text, value, indent)
     # After the last member and any comments that follow it.
-    end = len(text[:close].rstrip())
+    end = len(text[:close].rstrip(" \t\r\n"))
     rest = text[end:] if "\n" in text[end:close] else newline + outer + text[close:]
     if not members:
         return text[:end] + entry + rest

@@ -69,6 +69,10 @@ HARMLESS = _table(
 )
 WRITERS = ("tee", "touch", "truncate", "chmod", "chown", "chgrp", "chattr", "mkdir", "shred")
 REMOVERS = ("rm", "rmdir", "unlink", "trash")
+RESHAPERS = ("chmod", "chown", "chattr", "tar", "unzip", "rsync")
+RUNS_INPUT = ("at", "batch", "crontab", "parallel")
+AGENTS = ("claude", "codex", "gemini", "cursor-agent")
+WITHOUT_HOOKS = ("disableAllHooks", "--bare", "--setting-sources", "hooks=false", "--ignore-user-config")
 COPIERS = ("cp", "mv", "ln", "install", "rsync", "scp")
 # Programs that take a host without a scheme, with their options that take a value.
 CLIENTS = _table(
@@ -146,6 +150,13 @@ def operands(words: Sequence[Word], valued: Sequence[str] = ()) -> list[Word]:
         elif not word.text.startswith("-"):
             found.append(word)
     return found
+
+
+def attached_values(words: Sequence[Word]) -> list[Word]:
+    """What may be a path in `--file=PATH` and `-oPATH`."""
+    options = (word.text for word in words if word.text.startswith("-"))
+    values = (text.partition("=")[2] if text.startswith("--") else text[2:] for text in options)
+    return [Word(value.lstrip("@")) for value in values if "/" in value or "." in value]
 
 
 def only_reads(program: str, words: Sequence[Word]) -> bool:
