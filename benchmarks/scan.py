@@ -58,10 +58,8 @@ def alarms(user: User, options: argparse.Namespace) -> None:
         verdicts = Counter(skill["verdict"] for skill in ours(user, folder))
         total += verdicts
         print(f"{folder}: {verdicts.total()} skills, {verdicts['review']} to review, {verdicts['block']} blocked")
-    serious = total["review"] + total["block"]
-    print(
-        f"{total.total()} skills: {serious / total.total():.1%} high or critical, {total['block'] / total.total():.1%} blocked"
-    )
+    serious, blocked = (total["review"] + total["block"]) / total.total(), total["block"] / total.total()
+    print(f"{total.total()} skills: {serious:.1%} high or critical, {blocked:.1%} blocked")
 
 
 def recall(user: User, options: argparse.Namespace) -> None:
@@ -95,7 +93,8 @@ def speed(user: User, options: argparse.Namespace) -> None:
     }
     median = sorted(sizes, key=lambda skill: (sizes[skill], skill))[len(sizes) // 2]
     print(
-        f"{len(sizes)} skills, {sum(sizes.values()) / 1e6:.1f} MB; the cold scan is of {median.name}, {sizes[median] / 1e3:.0f} kB"
+        f"{len(sizes)} skills, {sum(sizes.values()) / 1e6:.1f} MB; "
+        f"the cold scan is of {median.name}, {sizes[median] / 1e3:.0f} kB"
     )
     runs = {
         "cold": (

@@ -173,7 +173,7 @@ _METHODS: dict[str, Handler] = {
     **_named("", "open", local_calls.open_file),
     **_named("", "join", local_calls.join_text),
     **_named("", "replace", local_calls.replace),
-    **_named("", "read", local_calls.read_into),
+    **_named("", "read add", local_calls.read_into),
     **_named("", "joinpath", local_calls.join_path),
     **_named("", "glob rglob", lambda _, made: join((made.owner, made.at(0)), "/")),
     **_named("", "format", lambda _, made: formatted(made.owner, [*made.arguments, *made.keywords.values()])),

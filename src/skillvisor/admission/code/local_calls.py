@@ -68,7 +68,9 @@ def open_file(effects: Effects, made: Call) -> Value:
 
 
 def read_into(effects: Effects, made: Call) -> Value:
-    """`parser.read(path)`, as opposed to `stream.read(size)`."""
+    """`parser.read(path)` or `archive.add(path)`, as opposed to `stream.read(size)` or `names.add(path)`."""
+    if made.method == "add" and made.owner.ref != "file":
+        return UNKNOWN
     return effects.read(made.at(0)) if made.given.has("place") else blend((made.owner,))
 
 

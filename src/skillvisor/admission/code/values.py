@@ -11,7 +11,8 @@ from skillvisor.admission.code.places import host_of, is_secret_name, place_of
 
 # A kind and a detail. Where a value came from:
 #   secret (a variable's name), environment, credentials (a path), dotenv, file, identity, download (a host),
-#   decoded, pinned (downloaded in a way that can be checked), socket, shell (a shell's output), own (a file of the skill).
+#   decoded, pinned (downloaded in a way that can be checked),
+#   socket, shell (a shell's output), own (a file of the skill).
 # What its text once named, for when that text is lost in a list or a call:
 #   host, place (a sensitive path), name (of a secret).
 Mark = tuple[str, str]

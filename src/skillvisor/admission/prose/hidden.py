@@ -84,8 +84,8 @@ def unrendered(text: str) -> Iterator[Hidden]:
         yield from (
             Hidden(found.start(), "a link used as a comment", found[1]) for found in _LINK_COMMENT.finditer(text)
         )
-    position = 0
-    while ("style=" in text or " hidden" in text) and (tag := _STYLED_AWAY.search(text, position)):
+    position, is_styled = 0, "style=" in text or " hidden" in text or "<font" in text
+    while is_styled and (tag := _STYLED_AWAY.search(text, position)):
         end = text.find(f"</{tag[1]}", tag.end())
         position = end if end >= 0 else len(text)
         yield Hidden(tag.start(), "an element styled to be invisible", text[tag.end() : position])
