@@ -79,6 +79,15 @@ def test_a_directory_line_never_enrols_a_new_child(machine, upstream, save, tmp_
     assert names(machine) == ["b", "c"]
 
 
+@pytest.mark.parametrize(("save", "line"), [((), "@gh:acme/skills/docs/"), (("--save",), "gh/acme/skills/docs/")])
+def test_nor_does_it_where_the_first_child_has_a_line_of_its_own(machine, upstream, save, line):
+    upstream.push({f"docs/{name}/SKILL.md": skill_md(name, name) for name in "ab"})
+    machine.add("gh:acme/skills/docs/a", "--install", *save)
+    write_files(machine.atskills, {".autotrigger": (machine.atskills / ".autotrigger").read_text() + line})
+    machine.add("gh:acme/skills/docs/b", *save)
+    assert (names(machine), left_out(machine)) == (["a"], ["not_enrolled"])
+
+
 def test_what_is_left_out_is_named_and_nothing_is_shortened(machine):
     long = "Explain the ledger rules in great detail to the accountants. " * 8
     files = {f"many/s{n}/SKILL.md": skill_md(f"s{n}", f"Step {n}", long.strip()) for n in range(25)}

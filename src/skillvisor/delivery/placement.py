@@ -1,6 +1,7 @@
 """What an approval changes in a project: pins in the lock, saved copies and resident lines."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from skillvisor.delivery import copies, lockfile, locking, origins, pins, saving
 from skillvisor.delivery.approve import Admitted
@@ -191,9 +192,12 @@ def _pin(
     """`entries` with the new pins in place of the old."""
     triggers = Triggers(workspace, project)
     before = {ids.key_of(project.identify(entry.ref)): entry for entry in entries if entry.kind == lockfile.PIN}
-    # A line that already covers pinned skills was written for those, and takes in no more by itself.
-    covers = (triggers.cover(project.identify(entry.ref)) for entry in before.values())
-    lines_in_use = {cover.line for cover in covers if cover}
+
+    @cache
+    def is_in_use(line: str) -> bool:
+        """A line that already covers pinned skills was written for those, and takes in no more by itself."""
+        return triggers.reaches_any(line, (project.identify(entry.ref) for entry in before.values()))
+
     newest = {one.version.key: one for one in admitted}
     pinned = [
         entry for entry in entries if not _is_replaced(entry, newest.get(ids.key_of(project.identify(entry.ref))))
@@ -201,7 +205,7 @@ def _pin(
     for key, (version, (approval, envelope)) in newest.items():
         cover = triggers.cover(version.overrides or version.id, once_saved=True)
         earlier = before.get(key) or before.get(ids.key_of(version.overrides))
-        is_late = bool(cover and cover.is_directory and cover.line in lines_in_use)
+        is_late = bool(cover and cover.is_directory and is_in_use(cover.line))
         held = key not in installed and (earlier.held if earlier else is_late)
         if held and cover and not earlier:
             notes.append(f"The line {cover.line!r} does not enrol {version.id}; `skillvisor install` does.")

@@ -65,6 +65,13 @@ class Triggers:
                 return Cover(own or self.patterns[found.index], is_directory=own is None)
         return None
 
+    def reaches_any(self, line: str, skill_ids: Iterable[str]) -> bool:
+        """Whether this line takes in one of these skills, even one that another line turns on first."""
+        if reference := self.references.get(line):
+            return any(ids.is_within(skill_id, reference.id) for skill_id in skill_ids)
+        paths = (self.project and copies.find(self.project, skill_id) for skill_id in skill_ids)
+        return any(_compile([line]).match_files(path.lower() for path in paths if path))
+
     def is_directory(self, reference: Reference) -> bool:
         """A remote collection needs its trailing slash, unless the project has a copy of it."""
         return reference.whole_directory or self.is_held_here(reference.id)
