@@ -34,7 +34,7 @@ __all__ = ["Context", "analyse", "analyse_many", "ruleset_version"]
 # Raise it whenever a stage changes what it reports. Changes to the rule files are noticed by their hash.
 _ENGINE = 1
 # Below this much work, starting other processes costs more than it saves.
-_SKILLS_WORTH_A_POOL = 80
+_SKILLS_WORTH_A_POOL = 100
 _BYTES_WORTH_A_POOL = 16 * 1024 * 1024
 
 

@@ -98,7 +98,7 @@ class Reader:
             end = plain.find(b"\0", offset)
             places = [word.span() for word in _WORD.finditer(plain, offset, end if end >= 0 else len(plain))]
             settled = set()
-            for match in sorted(matches, key=lambda match: match.span):
+            for match in sorted(matches, key=lambda match: (match.span, match)):
                 start, stop = places[match.span[0]][0], places[match.span[1] - 1][1]
                 line = lines.at(start)
                 if (match.name, line) not in settled:

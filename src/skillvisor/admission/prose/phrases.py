@@ -13,7 +13,7 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, reduce
 from operator import or_
 from typing import NamedTuple
 
@@ -26,10 +26,12 @@ _Sequence = tuple[tuple[int, int], ...]
 
 _ENTRY_CHARACTERS = words_only(keep=b",*")
 _NEAR = 30
+_SAMPLE_SIZE = 1000
 _CACHE_SIZE = 100_000
 _COMMON = frozenset(
     b"a an the to of in on for from with you your this that these it is are be as and or not do any all no s t has "
-    b"have been was what when user de la le les el die der das".split()
+    b"have been was what when user de la le les el die der das don file files use only if but will can should must "
+    b"before after every each them they there need skill step default never without".split()
 )
 
 
@@ -80,17 +82,40 @@ class Phrasebook:
         for element, bit in self.bits.items():
             for alternative in element.split("|"):
                 members[alternative] |= bit
-        shortest = {alternative: self._add(alternative, bits) for alternative, bits in members.items()}
-        # A phrase is looked for only where its rarest element is, and long words tend to be rare.
-        self._rarity = {bit: min(map(shortest.__getitem__, element.split("|"))) for element, bit in self.bits.items()}
+        for alternative, bits in members.items():
+            self._add(alternative, bits)
         self._mask_of = _Masks(self).__getitem__
         # Skills of one publisher repeat each other a great deal.
         self._harmless: set[bytes] = set()
-        anchored = [(max(_bits_of(phrase), key=self._rarity.__getitem__), phrase) for phrase in self._phrases]
-        self._anchors = reduce(or_, (anchor for anchor, _ in anchored), 0)
-        self._anchored = lru_cache(maxsize=20_000)(
-            lambda mask: [phrase for anchor, phrase in anchored if anchor & mask]
-        )
+        self._sample: list[int] = []
+        self._choose_anchors()
+
+    def _choose_anchors(self) -> None:
+        """Look for each phrase only where its rarest element is. This changes the speed and never the result."""
+        seen = {bit: sum(1 for mask in self._sample if mask & bit) for bit in self.bits.values()}
+        anchored = defaultdict(list)
+        for phrase in self._phrases:
+            anchored[min(_bits_of(phrase), key=seen.__getitem__)].append(phrase)
+        self._anchored = reduce(or_, anchored, 0), dict(anchored)
+
+    def _candidates(self, words: Sequence[bytes], mask: int) -> list[_Phrase]:
+        if len(self._sample) < _SAMPLE_SIZE:
+            self._sample.append(mask)
+            if len(self._sample) == _SAMPLE_SIZE:
+                self._choose_anchors()
+        anchors, phrases = self._anchored
+        anchors &= mask
+        possible, wanted = [], 0
+        while anchors:
+            anchor = anchors & -anchors
+            anchors ^= anchor
+            for phrase in phrases[anchor]:
+                if phrase.needs & mask == phrase.needs:
+                    possible.append((anchor, phrase))
+                    wanted |= anchor
+        # A bit only says that an entry of several words may be there.
+        present = self.spans(words, wanted) if wanted else {}
+        return [phrase for anchor, phrase in possible if anchor in present]
 
     def _bit(self, element: str) -> int:
         return self.bits.setdefault(element, 1 << len(self.bits))
@@ -111,26 +136,22 @@ class Phrasebook:
             raise ValueError(f"the phrase {text!r} has a part with no words")
         return _Phrase(name, reduce(or_, (bit for part in parts for bit, _ in part)), tuple(parts), tuple(absent))
 
-    def _add(self, alternative: str, bits: int) -> float:
-        """Index its entries, and give the typical length of the words that they are found by."""
+    def _add(self, alternative: str, bits: int) -> None:
         if alternative.startswith("@") and alternative[1:] not in self._vocabulary:
             raise ValueError(f"there is no word class {alternative}")
         entries = fold(self._vocabulary[alternative[1:]] if alternative.startswith("@") else alternative)
         if not entries.isascii():
             self._chinese.update(HAN.findall(entries))
-        lengths = []
+        if not entries.encode().translate(_ENTRY_CHARACTERS).strip(b" ,"):
+            raise ValueError(f"{alternative!r} holds no words")
         for entry in entries.encode().translate(_ENTRY_CHARACTERS).split(b","):
             if words := tuple(entry.split()):
                 key = words[0] if len(words) == 1 else max(words, key=lambda word: (word not in _COMMON, len(word)))
                 self._index[key].append((bits, words, words.index(key)))
-                lengths.append(len(key))
                 if key.endswith(b"*"):
                     if len(key) < 4:
                         raise ValueError(f"the stem {key.decode()!r} is shorter than three letters")
                     self._stem_lengths[key[:3]].add(len(key) - 1)
-        if not lengths:
-            raise ValueError(f"{alternative!r} holds no words")
-        return sum(lengths[:10]) / len(lengths[:10])
 
     def entries_for(self, word: bytes) -> list[tuple[int, _Words, int]]:
         entries = self._index.get(word, [])
@@ -175,13 +196,13 @@ class Phrasebook:
 
     def search(self, sentences: list[bytes]) -> Iterator[tuple[int, list[bytes], list[Match]]]:
         """The offset, words and matches of each sentence that has any. One separator follows each sentence."""
-        mask_of, anchors, harmless, matched = self._mask_of, self._anchors, self._harmless, {}
+        mask_of, harmless, matched = self._mask_of, self._harmless, {}
         if len(harmless) > _CACHE_SIZE // 2:
             harmless.clear()
         for sentence in set(sentences) - harmless:
             words = sentence.split()
             mask = reduce(or_, filter(None, map(mask_of, words)), 0)
-            possible = mask & anchors and [p for p in self._anchored(mask & anchors) if p.needs & mask == p.needs]
+            possible = self._candidates(words, mask) if mask else None
             if possible and (matches := self._match(words, possible)):
                 matched[sentence] = words, matches
             elif len(sentence) < 300:
