@@ -40,8 +40,8 @@ CONDITIONS = (
 CAPABILITIES = ["fs.read:src", "net.connect:*.example.com", "tool.use:mcp__echo__*"]
 
 
-def policies(count):
-    rules = (CONDITIONS[n % len(CONDITIONS)].format(n=n) for n in range(count))
+def policies(count, conditions=CONDITIONS):
+    rules = (conditions[n % len(conditions)].format(n=n) for n in range(count))
     return "".join(f'forbid (principal, action == Action::"useTool", resource) when {{ {rule} }};\n' for rule in rules)
 
 
@@ -73,8 +73,8 @@ def timed(function, count):
     return seconds[count // 10 :]
 
 
-def measure_decisions(visor, count, calls):
-    (Path(visor.home.path) / "policy.cedar").write_text(policies(count))
+def measure_decisions(visor, count, about, conditions, calls):
+    (Path(visor.home.path) / "policy.cedar").write_text(policies(count, conditions))
     workspace = visor.workspace()
     workload = workloads.issue(workspace, Task())
     holdings.take(workspace, workload, "helper")
@@ -86,13 +86,19 @@ def measure_decisions(visor, count, calls):
         need = f"fs.read:src/{name}.py" if n % 2 else f"net.connect:{name}.example.com"
         return actions.describe("tool", "read", [need], {"text": name, "limit": n})
 
+    proposed = [action(n) for n in range(calls * 5)]
+
     def judge(n):
-        return decisions.judge(workspace.policy, workload, action(n), situation).allowed
+        return decisions.judge(workspace.policy, workload, proposed[n], situation).allowed
+
+    def judge_again(n):
+        return judge(n % 10)
 
     def authorise(n):
         return decisions.authorise(visor.workspace(), workload.id, action(n)).allowed
 
-    report(f"decision, {count} policies", timed(judge, calls * 5))
+    report(f"decision, {count} policies on {about}", timed(judge, calls * 5))
+    report("  on a request that was seen before", timed(judge_again, calls * 5))
     report("  with the skill verified again and a durable record", timed(authorise, calls))
 
 
@@ -126,8 +132,9 @@ def main():
     parser.add_argument("--calls", type=int, default=1000)
     calls = parser.parse_args().calls
     with tempfile.TemporaryDirectory() as folder, set_up(Path(folder).resolve()) as visor:
+        measure_decisions(visor, 20, "resources and effects", CONDITIONS[:2], calls)
         for count in (20, 200):
-            measure_decisions(visor, count, calls)
+            measure_decisions(visor, count, "every part of a request", CONDITIONS, calls)
         anyio.run(measure_gateway, visor, calls)
 
 

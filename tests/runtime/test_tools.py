@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from skillvisor import Refusal, UsageError
-from skillvisor.runtime.kit import Context, Task, tool
+from skillvisor.runtime.kit import Call, Context, Task, tool
 from skillvisor.sandbox import network
 from tests.machines import write_files
 
@@ -199,3 +199,29 @@ def test_a_running_broker_notices_a_change_at_its_next_call(desk, change):
         "broken config": lambda: desk.configure("[runtime"),
     }[change]()
     assert broker.call("list_files", {}).error
+
+
+def test_parameters_of_any_shape_get_an_answer(desk):
+    broker = desk.broker("tool.use:*", tools=[tool("read", name="take")(lambda anything: "taken")])
+    deep = {}
+    for _ in range(500):
+        deep = {"a": [deep]}
+    for odd in (deep, float("nan"), {"a": {"b": 1}, "a.b": 2}, b"bytes"):
+        assert broker.call("take", {"anything": odd}).error.code == "bad_parameters"
+    assert broker.call("take", {"anything": [1e300, -(10**30), {"": None}]}).value == "taken"
+
+
+def test_a_skills_file_can_be_named_as_its_frame_or_its_text_does(desk):
+    broker = desk.broker()
+    folder = broker.load(desk.skill(files={"docs/guide.md": "A guide."})).path
+    for path in ("./docs/guide.md", "$SKILL_DIR/docs/guide.md", f"{folder}/docs/guide.md"):
+        assert broker.call("read_skill_file", {"path": path}).value["text"] == "A guide."
+
+
+def test_content_is_traced_only_when_asked_for(desk):
+    desk.run([Call("list_files", {})], task="Private words")
+    assert not desk.machine.sql("SELECT * FROM traces")
+    desk.configure("[log]\ntraces = true\n")
+    desk.run([Call("list_files", {})], task="Private words")
+    kept = str(desk.machine.sql("SELECT * FROM traces"))
+    assert "Private words" in kept and "list_files" in kept and "Private words" not in desk.log()

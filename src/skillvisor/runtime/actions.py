@@ -23,6 +23,7 @@ _TARGET_KINDS = {
 _LONG = 2**63 - 1
 _LONGEST_NAME = 4096
 _LONGEST_LOGGED = 128
+_DEEPEST = 64
 _STRICT_JSON = json.JSONEncoder(allow_nan=False, ensure_ascii=False, sort_keys=True).encode
 
 
@@ -85,6 +86,7 @@ def check_plain(parameters: object) -> None:
         if not isinstance(parameters, Mapping):
             raise TypeError("they are not an object")
         _STRICT_JSON(parameters).encode()
+        _check_depth(parameters)
     except (TypeError, ValueError, RecursionError) as error:
         cause = "they hold text that is not Unicode" if isinstance(error, UnicodeError) else error
         raise UsageError("bad_parameters", f"The parameters cannot be used: {cause}.", "Give a JSON object.") from None
@@ -92,6 +94,16 @@ def check_plain(parameters: object) -> None:
 
 def digest_of(value: object) -> str:
     return digest_bytes(canonical_json(value).encode())
+
+
+def _check_depth(parameters: Mapping[str, Any]) -> None:
+    level: list[Any] = list(parameters.values())
+    for _ in range(_DEEPEST):
+        nested = [each for each in level if isinstance(each, dict | list | tuple)]
+        if not nested:
+            return
+        level = [item for each in nested for item in (each.values() if isinstance(each, dict) else each)]
+    raise ValueError(f"they are nested more than {_DEEPEST} deep")
 
 
 def _need(capability: str) -> str:

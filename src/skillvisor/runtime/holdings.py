@@ -1,6 +1,7 @@
 """The skills that a workload has loaded, and what they leave of its rights."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -73,8 +74,11 @@ def in_force(workspace: Workspace, held: Sequence[Held]) -> list[InForce]:
 
 def effective(granted: Rights, skills: Sequence[InForce]) -> Rights:
     """The grant and the task, narrowed by the skills. A second skill adds only what those two already allow."""
-    if not skills:
-        return granted
+    return _narrowed(granted, tuple(skills)) if skills else granted
+
+
+@lru_cache(maxsize=256)
+def _narrowed(granted: Rights, skills: tuple[InForce, ...]) -> Rights:
     asked = tuple(capability for skill in skills for capability in skill.capabilities)
     if not any(skill.untrusted for skill in skills):
         return granted.narrowed(SKILLS_LIMIT, rights.admitted(asked))

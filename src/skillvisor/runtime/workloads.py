@@ -69,9 +69,7 @@ class Workload(NamedTuple):
     subject: str = ""
 
     def entity(self) -> Entity:
-        same = ("agent_type", "version", "node", "project", "assurance_state", "owner", "grant", "data_class", "depth")
-        attributes = {name: getattr(self, name) for name in same}
-        return Entity("Workload", self.id, attributes | {"task": self.task_id, "effects": self.rights.effects})
+        return _entity(self)
 
 
 class Held(NamedTuple):
@@ -203,6 +201,13 @@ def from_record(record: dict[str, Any]) -> Workload:
     held = record["rights"]
     limits = tuple(Limit(limit["source"], tuple(limit["capabilities"])) for limit in held["limits"])
     return Workload(**record)._replace(rights=Rights(limits, tuple(held["effects"]), tuple(held["ask"])))
+
+
+@lru_cache(maxsize=1024)
+def _entity(workload: Workload) -> Entity:
+    same = ("agent_type", "version", "node", "project", "assurance_state", "owner", "grant", "data_class", "depth")
+    attributes = {name: getattr(workload, name) for name in same}
+    return Entity("Workload", workload.id, attributes | {"task": workload.task_id, "effects": workload.rights.effects})
 
 
 @lru_cache(maxsize=1024)

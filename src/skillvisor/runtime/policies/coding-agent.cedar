@@ -22,10 +22,11 @@ unless { context.approved };
 forbid (principal, action == Action::"applyChange", resource)
 when { context.path like ".github/*" || context.path like ".circleci/*" || context.path == ".gitlab-ci.yml" };
 
+// A script is not asked about: it reaches only the hosts that its skill was approved for.
 @id("coding-ask-before-sending")
-@reason("A person approves each request that changes something on another machine.")
+@reason("A person approves each request or MCP call that changes something elsewhere.")
 forbid (principal, action == Action::"useTool", resource)
-when { resource.kind == "host" && context.effect == "write" }
+when { (resource.kind == "host" || context.tool like "mcp__*") && context.effect == "write" }
 unless { context.approved };
 
 @id("coding-ask-before-remembering")

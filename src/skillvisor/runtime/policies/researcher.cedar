@@ -9,10 +9,10 @@ unless { context.effect == "read" };
 
 // A GET changes nothing, but its URL can carry data out.
 @id("researcher-confidential-stays-here")
-@reason("A task with confidential data does not use the network.")
+@reason("A task with confidential data uses neither the network nor an MCP server.")
 @fix("Fetch the sources in a task of their own.")
 forbid (principal, action == Action::"useTool", resource)
-when { resource.kind == "host" && principal.data_class == "confidential" };
+when { (resource.kind == "host" || context.tool like "mcp__*") && principal.data_class == "confidential" };
 
 @id("researcher-quota")
 @reason("A research task has 500 calls.")

@@ -18,4 +18,4 @@ when { ["publish", "approve"].contains(context.effect) };
 @reason("A writer works from the sources in the project.")
 @fix("Have a researcher fetch it.")
 forbid (principal, action == Action::"useTool", resource)
-when { resource.kind == "host" };
+when { resource.kind == "host" || context.tool like "mcp__*" };
