@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 from skillvisor import Refusal, UsageError
+from skillvisor.audit import traces
 from skillvisor.runtime.kit import Call, Context, Task, tool
 from skillvisor.sandbox import network
 from tests.machines import write_files
@@ -220,8 +221,8 @@ def test_a_skills_file_can_be_named_as_its_frame_or_its_text_does(desk):
 
 def test_content_is_traced_only_when_asked_for(desk):
     desk.run([Call("list_files", {})], task="Private words")
-    assert not desk.machine.sql("SELECT * FROM traces")
+    assert not traces.read(desk.home)
     desk.configure("[log]\ntraces = true\n")
     desk.run([Call("list_files", {})], task="Private words")
-    kept = str(desk.machine.sql("SELECT * FROM traces"))
+    kept = str(traces.read(desk.home))
     assert "Private words" in kept and "list_files" in kept and "Private words" not in desk.log()
