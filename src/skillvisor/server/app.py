@@ -18,27 +18,32 @@ from skillvisor.server.console.rendering import error_page
 from skillvisor.server.endpoint import Endpoint
 from skillvisor.server.metrics import Metrics
 from skillvisor.server.rates import Rate
-from skillvisor.server.routing import Router, Task
+from skillvisor.server.routing import Alert, Gauge, Router, Task
 from skillvisor.server.settings import ServerSettings
 from skillvisor.state.home import Home
 
 # The modules of this package that export a `router`. The console's navigation follows their order.
 MODULES = (
     "health",
+    "alerts",
     "bearers",
     "openapi",
     "views",
+    "nodes",
     "mcp",
     "api.catalogue",
     "api.curation",
     "api.people",
     "api.decisions",
     "api.tokens",
+    "api.artifacts",
     "console.signin",
     "console.provider",
+    "console.overview",
     "console.catalogue",
     "console.review",
     "console.actions",
+    "console.artifacts",
     "console.log",
     "console.people",
 )
@@ -51,25 +56,34 @@ class Server:
 
     def __init__(self, home: Home, settings: ServerSettings, modules: Sequence[str] = MODULES) -> None:
         self.home, self.settings, self.url = home, settings, settings.address
-        self.site, self.metrics = Site(settings), Metrics(home)
+        self.site, self.metrics = Site(settings), Metrics(self)
         self.rate, self.anonymous_rate = Rate(settings.requests_per_second), Rate(settings.anonymous_per_second)
         # Set when the replica is asked to stop; a handler that holds its connection open should return then.
         self.stopping = asyncio.Event()
         routers: list[Router] = [import_module(f"{__package__}.{name}").router for name in modules]
         self.routes = [route for router in routers for route in router.routes]
         self.authenticators = {scheme: one for router in routers for scheme, one in router.authenticators.items()}
+        self._watchers = [watch for router in routers for watch in router.watchers]
         self._tasks = [task for router in routers for task in router.tasks]
-        self._endpoints: dict[str, dict[str, Endpoint]] = {}
+        self.endpoints: dict[str, dict[str, Endpoint]] = {}
         for route in self.routes:
-            self._endpoints.setdefault(route.path, {})[route.method] = (BatchedEndpoint if route.batched else Endpoint)(
+            self.endpoints.setdefault(route.path, {})[route.method] = (BatchedEndpoint if route.batched else Endpoint)(
                 self, route
             )
-        table = [routing.Route(path, _ByMethod(self, endpoints)) for path, endpoints in self._endpoints.items()]
+        # A path without parameters is looked up, not matched against every pattern in turn.
+        self._fixed = {path: _ByMethod(self, found) for path, found in self.endpoints.items() if "{" not in path}
+        table = [routing.Route(path, _ByMethod(self, found)) for path, found in self.endpoints.items() if "{" in path]
         self._router = routing.Router(table, False, _ByMethod(self, {}), lifespan=self._lifespan)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["app"] = self
-        await self._router(scope, receive, send)
+        await self._fixed.get(scope.get("path", ""), self._router)(scope, receive, send)
+
+    def observe(self) -> tuple[list[Alert], list[Gauge]]:
+        """The urgent alerts come first."""
+        found = [one for watch in self._watchers for one in watch(self)]
+        alerts = sorted((one for one in found if isinstance(one, Alert)), key=lambda alert: not alert.is_urgent)
+        return alerts, [one for one in found if isinstance(one, Gauge)]
 
     @asynccontextmanager
     async def _lifespan(self, app: object) -> AsyncIterator[None]:

@@ -1,0 +1,1 @@
+"""The independent checks. Each looks at a case and gives findings; none decides."""
