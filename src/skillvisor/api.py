@@ -12,6 +12,7 @@ from skillvisor.state.home import Home
 
 if TYPE_CHECKING:
     from skillvisor.agents.survey.inventory import Inventory
+    from skillvisor.assurance.api import Artifacts
     from skillvisor.delivery.add import Added
     from skillvisor.delivery.diff import Diff
     from skillvisor.delivery.impact import Impact
@@ -49,6 +50,13 @@ class Skillvisor:
 
     def __exit__(self, *exception: object) -> None:
         self.home.close()
+
+    @property
+    def artifacts(self) -> "Artifacts":
+        """Review, assurance and publication of what agents write."""
+        from skillvisor.assurance.api import Artifacts
+
+        return Artifacts(self._call)
 
     def load(self, *refs: Ref | Sequence[Ref], untrusted: bool = False, session: str = "") -> Loaded:
         """The verified procedures, or the menu of a collection's approved skills."""
