@@ -7,6 +7,7 @@ import argparse
 import itertools
 import json
 import statistics
+import subprocess
 import sys
 import time
 from functools import partial
@@ -69,7 +70,8 @@ def main() -> None:
         # Agents start a hook through a shell too.
         return user.run("unshare", "-rn", "sh", "-c", 'exec "$0" hook claude-code < "$1"', SKILLVISOR, path)
 
-    prompts = {"a prompt with a reference": f"Use @skills:{versions[0].digest}.", "another prompt": "Fix the login bug"}
+    shortest = min(versions, key=lambda version: Path(version.id, "SKILL.md").stat().st_size)
+    prompts = {"a prompt with a reference": f"Use @skills:{shortest.digest}.", "another prompt": "Fix the login bug"}
     events = {
         label: event_file(user, f"p{number}", "bound", hook_event_name="UserPromptSubmit", prompt=prompt)
         for number, (label, prompt) in enumerate(prompts.items())
@@ -77,6 +79,12 @@ def main() -> None:
     for number, (label, (session, command)) in enumerate(CALLS.items()):
         call = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": command}}
         events[label] = event_file(user, str(number), session, **call)
+    for label, path in events.items():
+        command = [SKILLVISOR, "hook", "claude-code"]
+        said = subprocess.check_output(command, input=path.read_bytes(), env=user.environment)
+        is_refused = any(sign in said for sign in (b'"deny"', b'"block"', b"systemMessage"))
+        if is_refused or (b"BEGIN" in said) != ("reference" in label):
+            sys.exit(f"The hook did not do its work for {label}: {said!r}")
     theirs, *ours = in_turns([peer, *(partial(hook, path) for path in events.values())], given.rounds)
     print(f"{given.size:,} skills\nskills use: {theirs}")
     for label, timing in zip(events, ours, strict=True):

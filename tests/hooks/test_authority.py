@@ -250,5 +250,6 @@ def test_a_step_on_an_artifact_is_taken_as_this_session(machine, agent):
     assert answer.text == "cd docs && skillvisor artifact propose --session one a.md --json"
     assert agent.shell(answer.text).outcome == agent.shell("skillvisor artifact show 1").outcome == "pass"
     assert "Add `--session one`" in Agent(machine, "codex").shell("skillvisor artifact review 1").text
+    assert Agent(machine, session="").shell("skillvisor artifact review 1").outcome == "deny"
     for rest in ("review 1 --session two", "assure 1 --session=one --workload a", "review $A", "publish 1", "new"):
         assert "agents-have-no-authority" in agent.shell(f"skillvisor artifact {rest}").text

@@ -1,8 +1,11 @@
 import json
+from contextlib import closing
 
 import pytest
 
 from skillvisor.agents.guard.prompts import references_in
+from skillvisor.audit import traces
+from skillvisor.state.home import Home
 from tests.hooks.agent import NAMES, Agent
 from tests.machines import skill_md
 
@@ -89,3 +92,12 @@ def test_native_copies_are_checked_when_the_agent_starts(stocked, agent, _apart_
     copy.chmod(0o644)
     copy.write_text(skill_md("style", "Changed."))
     assert "has been changed" in agent.start().raw["systemMessage"]
+
+
+def test_content_is_kept_apart_from_the_log_and_only_on_request(machine, agent):
+    for setting, kept in (("false", 0), ("true", 2)):
+        machine.configure({"config.toml": f"[log]\ntraces = {setting}\n"})
+        assert agent.prompt("Swordfish").outcome == agent.shell("echo swordfish").outcome == "pass"
+        with closing(Home(machine.home)) as home:
+            assert len(traces.read(home, "one")) == kept
+    assert "swordfish" not in json.dumps(machine.events()).lower()

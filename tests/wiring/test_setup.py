@@ -134,6 +134,9 @@ def test_a_projects_files_name_nothing_of_this_machine(machine, user):
     for file in machine.ok("setup", "claude-code", "--project")["files"]:
         assert file["path"].startswith(str(machine.cwd)) and "/" not in Path(file["path"]).read_text()
     assert not (user / ".claude.json").exists()
+    machine.ok("setup", "claude-code", "--project", "--undo")
+    assert [path.name for path in machine.cwd.iterdir()] == [".atskills"]
+    assert "No agent is set up" in machine.cli("doctor").out
 
 
 VALUES = st.recursive(

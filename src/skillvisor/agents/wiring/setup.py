@@ -68,7 +68,7 @@ def setup(
                 workspace.record("agent.unwired" if undo else "agent.wired", agent, file=document.path)
     if not undo:
         native.enable(home, agent)
-    elif not project:
+    elif not any(Document(entry.path).has(entry) for entry in wiring(agent, home).entries):
         native.disable(home, agent)
     refreshed = native.refresh(workspace)
     notes = [] if undo else [*filter(None, [_AFTERWARDS.get(agent)]), _next_step(agent)]

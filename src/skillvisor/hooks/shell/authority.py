@@ -48,7 +48,7 @@ _VALUED: tuple[str, ...] = (
 _VALUED += ("--turns", "--loads", "--write", "--allow-host")
 _ARTIFACT_STEPS = ("propose", "repair", "review", "assure")
 _ARTIFACT_VIEWS = ("show", "list", "graph", "dossier", "verify", "schema")
-_OUTPUTS = ("--csv", "--html", "--sarif", "--output", "-o")
+_OUTPUTS = ("--csv", "--html", "--sarif")
 # With one of these set, a command would use another home or other code than the hook does.
 REDIRECTING = ("SKILLVISOR_", "HOME", "XDG_DATA_HOME", "LOCALAPPDATA", "PYTHONPATH", "GIT_CONFIG")
 
@@ -60,7 +60,7 @@ def account(action: Action, arguments: Sequence[str], cwd: str, session: str, na
     if not own or _asks_for_help(own, command):
         return
     if own[0] == "artifact" and "".join(own[1:2]) in _ARTIFACT_STEPS + _ARTIFACT_VIEWS:
-        _artifact(action, own[1], own[2:] + command, cwd, session, name_end)
+        _artifact(action, own[1], own[2:] + command, session, name_end)
         return
     name = next((name for name in (" ".join(own[:2]), own[0]) if name in _ALLOWED), None)
     if name is None:
@@ -129,16 +129,16 @@ def _run(action: Action, words: list[str], options: _Options, cwd: str, session:
         action.effects.append("skillvisor run without this session's --session")
 
 
-def _artifact(action: Action, name: str, arguments: list[str], cwd: str, session: str, name_end: int) -> None:
+def _artifact(action: Action, name: str, arguments: list[str], session: str, name_end: int) -> None:
     """A step is taken as this session, and as nobody else."""
     options = _parse(arguments)[1]
     action.programs.append(f"skillvisor artifact {name}")
     action.effects.append("skillvisor artifact")
-    action.writes += [absolute(path, cwd) for option in _OUTPUTS for path in options.get(option, ())]
     is_unclear = any(HOLE in text for text in arguments) or "--session without a value" in options
+    is_unclear |= name in _ARTIFACT_STEPS and not session
     if is_unclear or "--workload" in options or options.get("--session", [session]) != [session]:
         action.authority.append(f"skillvisor artifact {name} under what may be another identity")
-    elif name in _ARTIFACT_STEPS and session and "--session" not in options:
+    elif name in _ARTIFACT_STEPS and "--session" not in options:
         action.unsigned_steps.append(name_end)
 
 
