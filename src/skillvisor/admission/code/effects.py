@@ -266,7 +266,8 @@ def _key(path: Value) -> str:
 
 
 def _target(path: Value) -> str:
-    return path.text if path.is_known else ""
+    # A setting in the place of a path is text that was taken for a command.
+    return path.text if path.is_known and not re.match(r"[A-Z_]+=", path.text) else ""
 
 
 def _places(path: Value) -> list[tuple[str, str]]:

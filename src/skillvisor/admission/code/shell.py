@@ -213,6 +213,9 @@ class Shell(Walker):
         following = [child for one in redirects if one.type == "heredoc_redirect" for child in one.named_children]
         redirects += [child for child in following if child.type == "file_redirect"]
         last, stdin = self._up_to_last(node.child_by_field_name("body"), stdin)
+        if last is None and self.effects.is_shown:
+            # In a document, a line that starts with `>` is a quotation.
+            redirects = [redirect for redirect in redirects if not self._is_output(redirect)]
         stdin = next((fed for fed in map(self._input, reversed(redirects)) if fed != EMPTY), stdin)
         words = [
             word
