@@ -177,9 +177,11 @@ def test_a_tool_cannot_take_a_name_or_have_us_fetch_a_schema(desk, stranger):
     def read_file(path: str) -> str:
         return ""
 
-    for bad in (read_file, read_file._replace(name="other", schema={"$ref": stranger.url}), print):
+    for bad in (read_file, read_file._replace(name="other", schema={"type": "nothing"}), print):
         with pytest.raises(UsageError):
             desk.broker(tools=[bad])
+    remote = read_file._replace(name="other", schema={"$ref": stranger.url})
+    assert desk.broker("tool.use:*", tools=[remote]).call("other", {"path": "a"}).error.code == "bad_parameters"
     assert not stranger.requests
 
 

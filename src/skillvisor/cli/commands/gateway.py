@@ -52,8 +52,7 @@ def serve(servers: tuple[str, ...], grant: str, skills: tuple[str, ...], task: s
 
     with output.open_workspace() as workspace:
         workspace.door = "gateway"
-        terms, loop = server.Terms(grant, Task(id=task), skills), {"use_uvloop": sys.platform != "win32"}
-        anyio.run(server.serve, workspace, servers, terms, output.say, backend_options=loop)
+        anyio.run(server.serve, workspace, servers, server.Terms(grant, Task(id=task), skills), output.say)
     return 0
 
 

@@ -1,12 +1,18 @@
 """The capability registry: which tools exist. It knows nothing of skills, and a skill cannot add to it."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-import jsonschema_rs
+import referencing
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.exceptions import best_match
+from jsonschema.protocols import Validator
+from jsonschema.validators import validator_for
+from referencing.exceptions import Unresolvable
 
 from skillvisor.delivery.workspace import Workspace
 from skillvisor.errors import SkillvisorError, UsageError
@@ -78,7 +84,7 @@ class Tool(NamedTuple):
 class Registry:
     def __init__(self, tools: Iterable[Tool] = ()) -> None:
         self._tools: dict[str, Tool] = {}
-        self._validators: dict[tuple[str, str], jsonschema_rs.Validator] = {}
+        self._validators: dict[tuple[str, str], Validator] = {}
         for tool in tools:
             self.add(tool)
 
@@ -94,7 +100,7 @@ class Registry:
         check_effects(tool.effects)
         for part, schema in (("parameters", tool.schema), ("result", tool.result_schema)):
             if schema is not None:
-                self._validators[tool.name, part] = _compile(tool.name, schema)
+                self._validators[tool.name, part] = _compile(tool.name, json.dumps(schema))
         self._tools[tool.name] = tool
 
     def get(self, name: str) -> Tool | None:
@@ -111,12 +117,14 @@ class Registry:
 
     def _fault(self, tool: Tool, part: str, value: Any) -> str:
         try:
-            self._validators[tool.name, part].validate(value)
-        except jsonschema_rs.ValidationError as error:
-            return f"{'.'.join(map(str, error.instance_path)) or 'at the top'}: {error.message}"[:500]
-        except ValueError as error:
-            return str(error)
-        return ""
+            error = best_match(self._validators[tool.name, part].iter_errors(value))
+        except (Unresolvable, RecursionError):
+            return "the schema refers to something outside it, or to itself without end"
+        if error is None:
+            return ""
+        # The value is left out: it may be long, or hold a secret.
+        cause = error.message.replace(repr(error.instance), "the value", 1)
+        return f"{'.'.join(map(str, error.absolute_path)) or 'at the top'}: {cause}"[:500]
 
 
 def parameters(required: Mapping[str, Any], optional: Mapping[str, Any] | None = None) -> Schema:
@@ -133,10 +141,14 @@ def with_any(kind: str) -> Callable[[Context], bool]:
     return lambda context: any(each.startswith(f"{kind}:") for each in context.rights.capabilities())
 
 
-def _compile(name: str, schema: Schema) -> jsonschema_rs.Validator:
+@lru_cache(maxsize=512)
+def _compile(name: str, schema_json: str) -> Validator:
+    schema = json.loads(schema_json)
     try:
-        # Offline, or a `$ref` would have us fetch what the tool's author likes. Masked, as values may be secret.
-        return jsonschema_rs.validator_for(dict(schema), offline=True, mask="the value")
-    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        kind = validator_for(schema, Draft202012Validator)
+        kind.check_schema(schema)
+    except (SchemaError, TypeError, AttributeError, RecursionError) as error:
         cause = str(error).partition("\n")[0][:200]
         raise UsageError("bad_tool", f"The schema of {name} is broken: {cause}.", "Correct the schema.") from None
+    # With a registry of its own it fetches nothing, whatever a `$ref` names.
+    return kind(schema, registry=referencing.Registry())
