@@ -15,7 +15,10 @@ Permission = Literal[
 
 
 class Caller(NamedTuple):
-    """`kind` is person, service (such as a CI job), agent (one workload) or node. `browser` is set for a person who came with a session's cookie."""
+    """`kind` is person, service (such as a CI job), agent (one workload) or node.
+
+    `browser` is set for a person who came with a session's cookie.
+    """
 
     name: str
     kind: str

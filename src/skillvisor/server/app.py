@@ -36,6 +36,7 @@ MODULES = (
     "api.people",
     "api.decisions",
     "api.tokens",
+    "api.fleet",
     "api.artifacts",
     "console.signin",
     "console.provider",
@@ -44,6 +45,7 @@ MODULES = (
     "console.review",
     "console.actions",
     "console.artifacts",
+    "console.fleet",
     "console.log",
     "console.people",
 )

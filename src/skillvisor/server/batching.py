@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from skillvisor.server.app import Server
 
 # Every other writer, a revocation too, waits for a whole batch.
-_LARGEST = 128
+_LARGEST = 256
+_GATHER_SECONDS = 0.001
 
 
 class _Waiting(NamedTuple):
@@ -56,6 +57,9 @@ class BatchedEndpoint(Endpoint):
             for waiting, outcome in zip(batch, outcomes, strict=True):
                 if not waiting.answer.done():
                     waiting.answer.set_result(outcome)
+            if len(batch) > 1:
+                # Under load, the answers go out and the next requests come in before the thread competes again.
+                await asyncio.sleep(_GATHER_SECONDS)
 
     def _run(self, batch: list[_Waiting]) -> list[Response | Exception]:
         calls = self._admit_all(batch)

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from anyio import CapacityLimiter, to_thread
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
@@ -21,8 +22,10 @@ from skillvisor.server.workspace import ServerWorkspace
 if TYPE_CHECKING:
     from skillvisor.server.app import Server
 
-# A load balancer asks by address, and must get its answer however busy the anonymous are.
+# A load balancer asks by address and not by name.
 _PROBES = ("/healthz", "/readyz")
+# Each route of this cost has a few threads of its own, so that slow fetches cannot keep a revocation waiting.
+_COSTLY, _THREADS_EACH = 100, 4
 _log = logging.getLogger("skillvisor.server")
 
 
@@ -31,6 +34,7 @@ class Endpoint:
         self.server, self.route = server, route
         self.limit = route.body_bytes or server.settings.body_bytes
         self._is_async = inspect.iscoroutinefunction(route.handler)
+        self._threads = CapacityLimiter(_THREADS_EACH) if route.cost >= _COSTLY else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, route, request = time.perf_counter(), self.route, Request(scope, receive)
@@ -42,8 +46,7 @@ class Endpoint:
             response = await self.respond(request)
         except Exception as fault:
             error = self._as_error(fault)
-            response = await run_in_threadpool(error_page, self.server, request, error) if route.is_page else None
-            response = response or answers.failure(error)
+            response = error_page(self.server, request, error) if route.is_page else answers.failure(error)
         self.server.site.protect(response)
         took = time.perf_counter() - started
         self.server.metrics.requests.labels(route.method, route.path, response.status_code).observe(took)
@@ -56,7 +59,7 @@ class Endpoint:
         call = call._replace(body=await inputs.read_body(request, self.limit))
         if self._is_async:
             return answers.answer(await self.handle(call))
-        return await run_in_threadpool(lambda: answers.answer(self.handle(call)))
+        return await to_thread.run_sync(lambda: answers.answer(self.handle(call)), limiter=self._threads)
 
     def recognise(self, request: Request) -> Caller:
         server = self.server
@@ -75,7 +78,8 @@ class Endpoint:
 
     def authorise(self, caller: Caller, workspace: ServerWorkspace) -> None:
         route = self.route
-        self.server.rate.charge(caller.name, route.cost)
+        # A runaway agent with somebody's key must not shut them out of the console.
+        self.server.rate.charge(f"{caller.browser} {caller.name}", route.cost)
         question = (workspace.policy, caller, route.permission, route.method, route.path)
         if not access.is_allowed(*question):
             decision = access.decide(*question)
@@ -98,7 +102,7 @@ class Endpoint:
         return Call(self.server, request, b"", caller, workspace)
 
     def _admit_anybody(self, request: Request) -> Call:
-        if self.route.path not in _PROBES:
+        if self.route.path != "/healthz":
             self.server.anonymous_rate.charge(_address(request), self.route.cost)
         return Call(self.server, request, b"", ANONYMOUS, ServerWorkspace(self.server.home, ANONYMOUS.name))
 

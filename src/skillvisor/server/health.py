@@ -37,7 +37,7 @@ def ready(call: Call) -> Health | Response:
     return Health("ok") if is_ready else answers.as_json(Health("unavailable"), 503)
 
 
-@router.get("/metrics", "read")
+@router.get("/metrics", "read", cost=25)
 def metrics(call: Call) -> Annotated[Response, "text/plain"]:
     """Metrics in the Prometheus text format."""
     return Response(generate_latest(call.server.metrics.registry), media_type=CONTENT_TYPE_LATEST)

@@ -8,7 +8,7 @@ from skillvisor.trust.channels import APPROVED, CANDIDATE, QUARANTINED, REVOKED,
 CHANNELS = (APPROVED, CANDIDATE, SUPERSEDED, QUARANTINED, REVOKED)
 # A stop hides the standing, and a revocation hides a quarantine.
 _STOP = (
-    "(SELECT MAX(channel) FROM stops WHERE stops.digest = versions.digest"
+    "(SELECT MAX(channel) FROM stops WHERE stops.digest IN (versions.digest, '*')"
     " AND (scope IN ('*', versions.key) OR substr(versions.key, 1, length(scope) + 1) IN (scope || '/', scope || '#'))"
     ")"
 )
@@ -40,4 +40,5 @@ def _in(channel: str) -> str:
     assert channel in CHANNELS
     if channel in STANDINGS:
         return f"standing = '{channel}' AND {_STOP} IS NULL"
-    return f"digest IN (SELECT digest FROM stops) AND standing <> 'removed' AND {_STOP} = '{channel}'"
+    may_be = "(digest IN (SELECT digest FROM stops) OR '*' IN (SELECT digest FROM stops))"
+    return f"{may_be} AND standing <> 'removed' AND {_STOP} = '{channel}'"

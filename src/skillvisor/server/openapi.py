@@ -65,12 +65,7 @@ def describe(routes: Sequence[Route], url: str) -> dict[str, Any]:
             if route.permission == "public"
             else [{"node" if route.permission == "sync" else "bearer": []}],
             **_request(route, components[schemas[route.takes]["$ref"].rpartition("/")[2]] if route.takes else {}),
-            "responses": {
-                "200": {"description": "Done.", "content": _content(route, schemas)},
-                **{
-                    status: {"description": why, "content": _json(schemas[Failed])} for status, why in _FAILURES.items()
-                },
-            },
+            "responses": _responses(route, schemas),
         }
     schemes = {
         "bearer": {"type": "http", "scheme": "bearer", "description": "An API key, or a service's OIDC token."},
@@ -93,7 +88,7 @@ def _request(route: Route, takes: dict[str, Any]) -> dict[str, Any]:
         for name in in_path
     ]
     whole = {"type": "object"} if route.accepts in (_JSON, inputs.FORM) else {"type": "string", "format": "binary"}
-    body = {route.accepts: {"schema": whole}} if route.accepts else {}
+    body: dict[str, Any] = {route.accepts: {"schema": whole}} if route.accepts else {}
     if inputs.is_in_query(route):
         parameters += [
             {"name": name, "in": "query", "required": name in required, "schema": schema}
@@ -101,8 +96,16 @@ def _request(route: Route, takes: dict[str, Any]) -> dict[str, Any]:
         ]
     elif fields:
         rest = takes | {"properties": fields, "required": [name for name in required if name in fields]}
-        body = {route.accepts or _JSON: {"schema": rest}}
+        body: dict[str, Any] = {route.accepts or _JSON: {"schema": rest}}
     return {"parameters": parameters} | ({"requestBody": {"required": True, "content": body}} if body else {})
+
+
+def _responses(route: Route, schemas: dict[Any, dict[str, Any]]) -> dict[str, Any]:
+    failures = {status: {"description": why, "content": _json(schemas[Failed])} for status, why in _FAILURES.items()}
+    # A handler that reads its own body speaks another protocol, with errors of its own.
+    if route.accepts and not route.takes:
+        failures["400"] = failures["404"] = {"description": "An error in the terms of this route's protocol."}
+    return {"200": {"description": "Done.", "content": _content(route, schemas)}, **failures}
 
 
 def _content(route: Route, schemas: dict[Any, dict[str, Any]]) -> dict[str, Any]:

@@ -94,7 +94,8 @@ def remove(workspace: Workspace, name: str) -> Person:
 def note_sign_in(home: Home, name: str, from_groups: Sequence[str] | None) -> None:
     """`from_groups` is None where the provider was not asked."""
     home.db.query(
-        "INSERT INTO people VALUES (?, '', '', ?) ON CONFLICT (name) DO UPDATE SET last_sign_in = excluded.last_sign_in",
+        "INSERT INTO people VALUES (?, '', '', ?)"
+        " ON CONFLICT (name) DO UPDATE SET last_sign_in = excluded.last_sign_in",
         name,
         home.now(),
     )

@@ -10,7 +10,7 @@
 A handler returns a record, which is sent as JSON, or a `Response`. It runs in a thread unless it is a coroutine.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_type_hints
 
 from starlette.requests import Request
@@ -28,6 +28,27 @@ Handler = TypeVar("Handler", bound=Callable[..., Any])
 # Given the home, what follows the scheme in the Authorization header, and the request. Raises `Unauthenticated`.
 Authenticator = Callable[[Home, str, Request], Caller]
 Task = Callable[["Server"], Awaitable[None]]
+
+
+class Alert(NamedTuple):
+    """Something that needs attention now. `page` is where to look."""
+
+    kind: str
+    message: str
+    page: str
+    is_urgent: bool = False
+
+
+class Gauge(NamedTuple):
+    """A number for the overview, and for /metrics as `skillvisor_<name>`."""
+
+    name: str
+    title: str
+    value: int
+    page: str
+
+
+Watcher = Callable[["Server"], Iterable[Alert | Gauge]]
 
 
 class Call(NamedTuple):
@@ -77,6 +98,7 @@ class Router:
         self.routes: list[Route] = []
         self.authenticators: dict[str, Authenticator] = {}
         self.tasks: list[Task] = []
+        self.watchers: list[Watcher] = []
         self._is_page = is_page
 
     def route(self, method: str, path: str, permission: Permission, **options: Any) -> Callable[[Handler], Handler]:
@@ -97,6 +119,11 @@ class Router:
     def authenticator(self, scheme: str) -> Callable[[Authenticator], Authenticator]:
         """Recognise the callers who send `Authorization: <scheme> ...`. It runs in a thread."""
         return lambda recognise: self.authenticators.setdefault(scheme.lower(), recognise)
+
+    def watcher(self, watch: Watcher) -> Watcher:
+        """Add alerts and numbers to the overview and to /metrics. It runs in a thread."""
+        self.watchers.append(watch)
+        return watch
 
     def background(self, task: Task) -> Task:
         """Run a coroutine on every replica for as long as it serves. One that raises is logged and started again."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from skillvisor.clock import parse_duration
-from skillvisor.errors import SkillvisorError
+from skillvisor.errors import SkillvisorError, UsageError
 from skillvisor.policy.addresses import is_loopback
 from skillvisor.records import Record, from_plain
 from skillvisor.server.access import ROLES
@@ -89,7 +89,10 @@ def read_settings(config: Config, **given: Any) -> ServerSettings:
     """The settings, with `given` over them; refused unless they are safe to serve with."""
     settings = config.section("server", ServerSettings)._replace(**given)
     _check_transport(settings)
-    parse_duration(settings.session_term)
+    try:
+        parse_duration(settings.session_term)
+    except UsageError:
+        raise _bad("server", "`session_term` must be like 30m, 12h or 7d") from None
     for name in ("requests_per_second", "anonymous_per_second", "body_bytes"):
         if getattr(settings, name) < 1:
             raise _bad("server", f"`{name}` must be at least 1")

@@ -1,4 +1,4 @@
-"""The home as a remote caller may use it: no paths, no sources but the allowed ones, and no approving one's own work."""
+"""The home as a remote caller may use it: no paths, only the allowed sources, and no approving one's own work."""
 
 import os
 from collections.abc import Sequence
@@ -27,16 +27,19 @@ class ServerWorkspace(Workspace):
         self._others: dict[str, ServerWorkspace] = {}
 
     def of(self, actor: str) -> "ServerWorkspace":
-        """Another caller's view at this same moment, for which nothing is read again."""
+        """Another caller's view at this same moment, for which nothing is read again. It approves nothing."""
         if actor not in self._others:
             self._others[actor] = other = ServerWorkspace(self.home, actor)
-            other.config, other.policy = self.config, self.policy
+            other.config, other.policy = self.config, self._owners_policy
         return self._others[actor]
 
     @cached_property
     def policy(self) -> Policy:
-        policy = self.config.policy()
-        return policy._replace(restricting=(*policy.restricting, _TWO_PEOPLE))
+        return self._owners_policy._replace(restricting=(*self._owners_policy.restricting, _TWO_PEOPLE))
+
+    @cached_property
+    def _owners_policy(self) -> Policy:
+        return self.config.policy()
 
     def parse(self, text: str) -> Reference:
         """A path is only ever the id of what the owner added here. `:save` and `:install` would write to this disk."""

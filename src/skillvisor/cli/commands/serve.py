@@ -38,22 +38,17 @@ def command(database: str, as_json: bool, **options: str | int | None) -> int:
     except ModuleNotFoundError as error:
         fix = 'Install Skillvisor with its `server` extra, as in `pip install ".[server]"`.'
         raise SkillvisorError("not_installed", f"The server needs {error.name}.", fix) from None
+    from skillvisor.fleet.relocation import use_database
     from skillvisor.server.credentials import first_link
     from skillvisor.server.settings import read_settings
 
     with closing(Home()) as home:
         settings = read_settings(home.config(), **{name: value for name, value in options.items() if value is not None})
         with prepare(home, settings) as listener:
-            url, notes = listener.server.url, _move_to(home, database) if database else []
-            output.finish(Serving(url, first_link(home, url), notes), as_json, _render)
-            listener.run_until_stopped()
+            url, notes = listener.server.url, use_database(home, database)
+            serving = Serving(url, first_link(home, url), notes)
+            listener.run_until_stopped(lambda: output.finish(serving, as_json, _render))
     return 0
-
-
-def _move_to(home: Home, database: str) -> list[str]:
-    from skillvisor.fleet.relocation import use_database
-
-    return use_database(home, database)
 
 
 def _render(serving: Serving) -> str:

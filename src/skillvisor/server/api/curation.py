@@ -65,11 +65,13 @@ class Reasoned(Target, forbid_unknown_fields=True):
 
 @router.post("/v1/submissions", "submit", cost=100)
 def submit(call: Call, given: Submission) -> Added:
-    """Fetch from an allowed source and analyse. The result is a candidate; a collection without `all` gives its menu."""
+    """Fetch from an allowed source and analyse. The result is a candidate, or without `all` a collection's menu."""
     return add.submit(call.workspace, [given.ref], Selection(given.all, given.rev), Reviewer())
 
 
-@router.post("/v1/uploads/{owner}/{name}", "submit", cost=100, body_bytes=_UPLOAD_BYTES, accepts="application/zip")
+@router.post(
+    "/v1/uploads/{owner}/{name}", "submit", cost=100, body_bytes=_UPLOAD_BYTES, accepts="application/octet-stream"
+)
 def upload(call: Call, given: Upload) -> Added:
     """Submit one skill as a zip or gzipped tar archive. It becomes the candidate `hub:<owner>/<name>`."""
     workspace, skill_id = call.workspace, f"hub:{given.owner}/{given.name}"

@@ -83,7 +83,7 @@ def finish(call: Call, given: Identified) -> Workload:
 
 @router.post("/v1/decisions", "decide", batched=True, body_bytes=_ACTION_BYTES)
 def decide(call: Call, given: Proposal) -> Verdict:
-    """Whether a workload may take an action. Act only if `allowed` is true. The answer is in the log before it is sent."""
+    """Whether a workload may take an action. Act only if `allowed` is true. It is logged before it is sent."""
     action = actions.describe(given.tool, given.effect, given.needs, given.parameters, given.operation, given.path)
     assert call.batch
     return call.batch.authorise(call.workspace, own(call, given.workload).id, action)
@@ -112,7 +112,7 @@ def deny(call: Call, given: Identified) -> ActionRequest:
 
 
 def own(call: Call, workload_id: str) -> Workload:
-    workload = workloads.find(call.home, workload_id).workload
+    workload = (call.batch.standing if call.batch else workloads.find)(call.home, workload_id).workload
     if call.caller.name not in (workload.owner, workload.id):
         raise Refusal("denied", f"{workload.id} is somebody else's workload.", "Start one with POST /v1/workloads.")
     return workload

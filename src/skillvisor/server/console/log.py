@@ -1,7 +1,7 @@
 """The log, newest first."""
 
 import json
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from starlette.responses import Response
@@ -17,6 +17,7 @@ router = Router(is_page=True)
 _PAGE = 100
 # One page looks this far back, so a rare type in a long log cannot hold the database for long.
 _WINDOW = 200_000
+_TELLING = ("reason", "code", "verdict", "resource", "method")
 
 
 class Looking(msgspec.Struct):
@@ -32,7 +33,8 @@ class Entry(NamedTuple):
     subject: str
     digest: str
     actor: str
-    facts: dict[str, Any]
+    gist: str
+    facts: str
 
 
 @router.get("/log", "audit", cost=10, menu="Log")
@@ -57,5 +59,7 @@ def verify(call: Call) -> Response:
 
 def _entry(seq: int, time: str, kind: str, digest: str, text: str) -> Entry:
     content = json.loads(text)
-    facts = {name: value for name, value in content.get("data", {}).items() if value not in ("", [], {}, None)}
-    return Entry(seq, time, kind, content.get("subject", ""), digest, facts.pop("actor", ""), facts)
+    facts = content.get("data", {})
+    gist = next((str(facts[name]) for name in _TELLING if facts.get(name)), "")
+    actor, everything = str(facts.get("actor", "")), json.dumps(facts, indent=2, ensure_ascii=False)
+    return Entry(seq, time, kind, content.get("subject", ""), digest, actor, gist, everything)

@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 
 from skillvisor.clock import timestamp
-from skillvisor.server import alerts, inventory, tallies
+from skillvisor.server import inventory, tallies
 from skillvisor.server.console.rendering import page
 from skillvisor.server.routing import Call, Router
 
@@ -21,9 +21,9 @@ _TALLY_SECONDS = 5
 _CHARTS = (
     (tallies.LOADS, "Loads", "skills handed to agents", ""),
     (tallies.TOKENS, "Cost", "tokens of skill text handed out, estimated", "note"),
-    (tallies.DENIALS, "Denials", "loads, actions and requests that were refused", "bad"),
-    (tallies.DRIFT, "Drift", "copies that differed from the approved bytes", "warn"),
-    (tallies.STALE, "Staleness", "loads refused for want of news from this registry", "warn"),
+    (tallies.DENIALS, "Denials", "loads, actions and requests", "bad"),
+    (tallies.DRIFT, "Drift", "edited or tampered copies", "warn"),
+    (tallies.STALE, "Staleness", "loads refused as stale", "warn"),
 )
 
 
@@ -39,12 +39,10 @@ class Chart(NamedTuple):
 def show(call: Call) -> Response:
     counts = inventory.count_by_channel(call.home)
     if not call.may("audit"):
-        return page(call, "overview", counts=counts, alerts=None, charts=[], fleet=None)
+        return page(call, "overview", counts=counts, alerts=None, charts=[], gauges=[])
     tallies.catch_up(call.home)
-    raised = alerts.current(call.home, call.server.settings)
-    return page(
-        call, "overview", counts=counts, alerts=raised, charts=list(_charts(call)), fleet=alerts.fleet(call.home)
-    )
+    alerts, gauges = call.server.observe()
+    return page(call, "overview", counts=counts, alerts=alerts, charts=list(_charts(call)), gauges=gauges)
 
 
 @router.background

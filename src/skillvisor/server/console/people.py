@@ -14,7 +14,8 @@ from skillvisor.server.routing import Call, Router
 router = Router(is_page=True)
 
 
-class Granting(Name):
+class Granting(msgspec.Struct):
+    name: Text
     roles: list[Role] = []
 
 

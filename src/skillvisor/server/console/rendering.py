@@ -60,11 +60,11 @@ def error_page(server: "Server", request: Request, error: SkillvisorError) -> Re
     return answers.with_advice(response, error)
 
 
-def go(path: str, **query: object) -> Response:
+def go(path: str, /, **query: object) -> Response:
     return RedirectResponse(link(path, **query), 303)
 
 
-def link(path: str, **query: object) -> str:
+def link(path: str, /, **query: object) -> str:
     return f"{path}?{urlencode({name: value for name, value in query.items() if value}, safe=':/@')}".rstrip("?")
 
 

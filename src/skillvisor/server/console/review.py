@@ -6,13 +6,14 @@ import msgspec
 from starlette.responses import Response
 
 from skillvisor.admission.report import Evidence, Finding, Report, Severity
+from skillvisor.agents.guard.handout import open_requests
 from skillvisor.delivery import resolve, review, terms
 from skillvisor.delivery.diff import FileChange
 from skillvisor.delivery.remarks import remarks
 from skillvisor.delivery.review import Review
 from skillvisor.errors import SkillvisorError
 from skillvisor.policy import capabilities
-from skillvisor.registry import stops, store
+from skillvisor.registry import catalogue, stops, store
 from skillvisor.registry.catalogue import Version
 from skillvisor.server import answers, inventory
 from skillvisor.server.api import catalogue as reading
@@ -126,9 +127,17 @@ def _queue_page(
     versions = inventory.page(call.home, CANDIDATE, offset, _PAGE + 1)
     reviews = [_stored_review(call, version) for version in versions[:_PAGE]]
     rows = [(one, sum(ability.change == "added" for ability in _abilities(one))) for one in reviews]
+    asked = [one for one in open_requests(call.workspace) if not catalogue.history(call.home, one.id)][:_PAGE]
     following = offset + _PAGE if len(versions) > _PAGE else 0
     return page(
-        call, "queue", status, rows=rows, following=following, errors=errors or [], typed=typed or Submitting("")
+        call,
+        "queue",
+        status,
+        rows=rows,
+        following=following,
+        asked=asked,
+        errors=errors or [],
+        typed=typed or Submitting(""),
     )
 
 
