@@ -54,7 +54,7 @@ def cloud_event(record: chain.Record, source: str) -> dict[str, Any]:
     content = json.loads(record.content)
     return {
         "specversion": "1.0",
-        "id": content["id"],
+        "id": content["id"] or record.hash[:32],
         "source": source,
         "type": f"skillvisor.{record.type}",
         "time": record.time,

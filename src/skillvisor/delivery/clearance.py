@@ -44,6 +44,20 @@ class Cleared(NamedTuple):
 def clear(workspace: Workspace, skill_id: str, digest: str = "", trace: Trace | None = None) -> Cleared:
     """Every check but the hashing of the store: refuse, or give the version of `skill_id` that may be used here."""
     trace = trace or Trace()
+    try:
+        return _clear(workspace, skill_id, digest, trace)
+    except Refusal as refusal:
+        if refusal.code != "stale":
+            raise
+        from skillvisor.delivery.oversight import try_sync
+
+        if not try_sync(workspace):
+            raise
+    trace.passed.clear()
+    return _clear(workspace, skill_id, digest, trace)
+
+
+def _clear(workspace: Workspace, skill_id: str, digest: str, trace: Trace) -> Cleared:
     trace.id, trace.digest = skill_id, digest
     if not digest and workspace.home.db.query("SELECT 1 FROM dev_sessions WHERE key = ?", skill_id):
         from skillvisor.delivery.dev import clear_edits
@@ -61,7 +75,8 @@ def clear(workspace: Workspace, skill_id: str, digest: str = "", trace: Trace | 
     channels.check_loadable(version.standing, pin_accepted=accepted)
     trace.passed["channel"] = version.standing + (", and you accepted this project's pin on it" if accepted else "")
 
-    approval, envelope = signed_approval(workspace, version, trace)
+    envelopes = catalogue.approvals(workspace.home, version)
+    approval, envelope = first_valid(workspace, version.id, version.digest, envelopes, trace, for_use=True)
     if shadow:
         raise shadow
     _check_override(workspace, version, approval)
@@ -97,9 +112,18 @@ def signed_approval(workspace: Workspace, version: Version, trace: Trace | None 
 
 
 def first_valid(
-    workspace: Workspace, skill_id: str, digest: str, envelopes: list[str], trace: Trace | None = None
+    workspace: Workspace,
+    skill_id: str,
+    digest: str,
+    envelopes: list[str],
+    trace: Trace | None = None,
+    *,
+    for_use: bool = False,
 ) -> Signed:
-    """The first of `envelopes` that a trusted issuer signed for this very skill and that has not expired."""
+    """The first of `envelopes` that a trusted issuer signed for this very skill and that has not expired.
+
+    `for_use` adds what a registry asks of its machines: fresh news, and where they are pinned, its own issuers.
+    """
     trace = trace or Trace()
     refusals = []
     for envelope in envelopes:
@@ -107,11 +131,20 @@ def first_valid(
             approval, issuer = verify(Approval, envelope, skill_id, digest, workspace.find_issuer)
             trace.passed["signature"] = f"signed by {issuer.name}, who is trusted for {', '.join(issuer.scopes)}"
             check_current(approval, workspace.home.now())
-            trace.passed["expiry"] = f"expires at {approval.expires_at}" if approval.expires_at else "does not expire"
+            term = f"expires at {approval.expires_at}" if approval.expires_at else "does not expire"
+            if for_use and (workspace.config.membership or workspace.config.pinned_root):
+                from skillvisor.delivery import oversight
+
+                term += oversight.check(workspace, approval)
+            trace.passed["expiry"] = term
             return Signed(approval, envelope)
         except Refusal as refusal:
             refusals.append(refusal)
-    raise max(refusals, key=lambda refusal: refusal.code == "expired", default=forged("it is missing"))
+    raise max(
+        refusals,
+        key=lambda refusal: (refusal.code == "stale", refusal.code == "expired"),
+        default=forged("it is missing"),
+    )
 
 
 def _select(workspace: Workspace, skill_id: str, digest: str, trace: Trace) -> tuple[Version, Refusal | None]:
@@ -164,7 +197,8 @@ def _unknown(workspace: Workspace, skill_id: str, digest: str, *, is_pinned: boo
     if is_pinned:
         message = f"The lock pins it to {digest}, which has not been restored here."
         return Refusal("not_approved", message, "Run `skillvisor restore`.")
-    return resolve.unknown(f"{skill_id}@{digest}" if digest not in ("", skill_id) else skill_id)
+    unknown = resolve.unknown(f"{skill_id}@{digest}" if digest not in ("", skill_id) else skill_id)
+    return resolve.with_sync_hint(workspace, unknown)
 
 
 def _shadowed(workspace: Workspace, path: str, changes: str) -> Refusal:

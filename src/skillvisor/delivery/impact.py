@@ -9,17 +9,21 @@ from skillvisor.delivery.workspace import Workspace
 from skillvisor.errors import SkillvisorError
 from skillvisor.registry import catalogue
 
-_USES = ("loaded", "resident", "executed")
+_USES = ("loaded", "resident", "executed", "authorised")
+_PLACES = ("project", "session", "actor", "node", "task", "artifact")
 
 
 class Use(NamedTuple):
-    """All the times that one digest was used in one way, in one project and session."""
+    """All the times that one digest was used in one way, in one place: a project, session, task and node."""
 
     digest: str
     type: str
     project: str
     session: str
     actor: str
+    node: str
+    task: str
+    artifact: str
     times: int
     first: str
     last: str
@@ -47,9 +51,10 @@ def impact(workspace: Workspace, text: str) -> Impact:
     uses: dict[tuple[str, ...], Use] = {}
     for record in reading.records(workspace.home, reading.Filter(_USES, digests)):
         data = json.loads(record.content)["data"]
-        where = (record.digest, record.type, data.get("project", ""), data.get("session", ""), data.get("actor", ""))
-        use = uses.get(where) or Use(*where, 0, record.time, record.time)
-        uses[where] = use._replace(times=use.times + 1, last=record.time)
+        where = (record.digest, record.type, *(str(data.get(name, "")) for name in _PLACES))
+        time = data.get("occurred_at", record.time)
+        use = uses.get(where) or Use._make((*where, 0, time, time))
+        uses[where] = use._replace(times=use.times + 1, last=time)
     pins.catch_up(workspace)
     projects = {root for digest in digests for root in pins.projects_pinning(workspace, digest)}
     return Impact(skill_id, digests, list(uses.values()), sorted(projects))

@@ -23,11 +23,12 @@ def identify(workspace: Workspace, text: str) -> Reference:
     if reference.is_bare:
         found = by_name(workspace, reference.id) or workspace.as_path(text)
         if found is None:
-            raise Refusal(
+            absent = Refusal(
                 "not_approved",
                 f"No skill here is called {reference.id!r}, and .atskills/ has no such folder.",
                 "`skillvisor list` shows what there is. `skillvisor add` takes a gh: or hub: reference.",
             )
+            raise with_sync_hint(workspace, absent)
         reference = reference._replace(id=found)
     project = workspace.project
     if project and (path := project.relative(reference.id)):
@@ -100,6 +101,13 @@ def is_visible(workspace: Workspace, version: Version) -> bool:
 
 def unknown(skill_id: str) -> Refusal:
     return Refusal("not_approved", f"Nobody has approved {skill_id}.", "Review it with `skillvisor add REF`.")
+
+
+def with_sync_hint(workspace: Workspace, refusal: Refusal) -> Refusal:
+    if workspace.config.membership is None:
+        return refusal
+    fix = f"If your registry has just approved it, run `skillvisor sync`. {refusal.fix}"
+    return Refusal(refusal.code, refusal.message, fix)
 
 
 def _by_identity(workspace: Workspace, reference: Reference) -> str:

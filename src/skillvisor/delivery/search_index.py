@@ -106,6 +106,8 @@ def _changes(home: Home, start: int, end: int) -> Iterator[Skill | Removal]:
 
 def text_of(home: Home, digest: str) -> str:
     """SKILL.md, or nothing if its bytes are not here: a search never downloads, and never stops for one skill."""
+    if store.is_paged_out(home, digest):
+        return ""
     try:
         return store.read_files(home, digest, (SKILL_FILE,))[SKILL_FILE].decode("utf-8-sig")
     except Refusal:

@@ -3,13 +3,14 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from skillvisor.delivery import lockfile, locking, pins, resolve
+from skillvisor.delivery import issuers, lockfile, locking, pins, resolve
 from skillvisor.delivery.listing import Summary, summarise
 from skillvisor.delivery.lockfile import Entry
 from skillvisor.delivery.workspace import Workspace
-from skillvisor.errors import SkillvisorError, UsageError
+from skillvisor.errors import Refusal, SkillvisorError, UsageError
 from skillvisor.registry import catalogue, stops
 from skillvisor.registry.catalogue import Version
+from skillvisor.skill import ids
 from skillvisor.state import keyring
 from skillvisor.trust import channels
 from skillvisor.trust.channels import Stop
@@ -27,8 +28,7 @@ class Stopped(NamedTuple):
 
 def revoke(workspace: Workspace, text: str, reason: str) -> Stopped:
     """Stop a digest for good, under every name. In a project the signed revocation goes into the lock too."""
-    if not reason.strip():
-        raise UsageError("usage", "A revocation is signed together with its reason.", "Add --reason TEXT.")
+    _require_reason(reason)
     skill_id, digest = _target(workspace, text)
     revocation = Revocation(workspace.spell(skill_id), digest, reason, workspace.home.now())
     envelope = sign(keyring.identity(workspace.home).signer, revocation)
@@ -55,10 +55,31 @@ def release(workspace: Workspace, text: str) -> Stopped:
     skill_id, digest = _target(workspace, text)
     with workspace.home.db.transaction():
         channels.after("release", _channel(workspace, skill_id, digest))
-        stops.release(workspace.home, digest)
+        if not stops.release(workspace.home, digest):
+            fix = "A registry's quarantine ends there, and that of a source with `skillvisor release --source SOURCE`."
+            raise Refusal(channels.QUARANTINED, "This digest was not quarantined here on its own.", fix)
         workspace.has_changed = True
         workspace.record("skill.released", skill_id, digest)
     return _outcome(workspace, digest, _channel(workspace, skill_id, digest), [])
+
+
+def stop_source(workspace: Workspace, source: str, event: str, reason: str = "") -> Stopped:
+    """`revoke`, `quarantine` or `release` all that a source has and will have, such as gh:acme or gh:acme/skills."""
+    home, (scope,) = workspace.home, issuers.scopes_of(workspace, [source])
+    if event == "revoke":
+        _require_reason(reason)
+        if scope == "*":
+            raise UsageError("usage", "That would end every skill for good.", "Quarantine `*`, or name a source.")
+    scope, channel = ids.key_of(scope), "released" if event == "release" else channels.after(event, channels.APPROVED)
+    with home.db.transaction():
+        if event == "release" and not stops.release(home, stops.EVERY_DIGEST, scope):
+            raise Refusal("denied", f"{scope} is not quarantined here as a source.", "`skillvisor why REF` shows why.")
+        stop = Stop(channel, reason, workspace.actor, home.now())
+        if event == "release" or stops.put(home, stops.EVERY_DIGEST, stop, [scope]):
+            workspace.record(f"skill.{channel}", scope, reason=reason)
+    workspace.has_changed = True
+    versions = (version for version in catalogue.below(home) if ids.is_within(version.id, scope))
+    return Stopped(f"every digest of {scope}", channel, [summarise(workspace, version) for version in versions], [])
 
 
 def rollback_target(workspace: Workspace, text: str) -> Version:
@@ -75,6 +96,11 @@ def rollback_target(workspace: Workspace, text: str) -> Version:
         message = f"{version.id} has no earlier approved version to go back to."
         raise SkillvisorError("not_found", message, "Add an older commit with `skillvisor add REF --rev COMMIT`.")
     return max(earlier, key=lambda one: one.approved_at)
+
+
+def _require_reason(reason: str) -> None:
+    if not reason.strip():
+        raise UsageError("usage", "A revocation is signed together with its reason.", "Add --reason TEXT.")
 
 
 def _target(workspace: Workspace, text: str) -> tuple[str, str]:

@@ -57,6 +57,8 @@ def verify(workspace: Workspace, *, repair: bool = False) -> Verification:
 
 def _check_stored(workspace: Workspace, version: Version, repair: bool) -> None:
     home = workspace.home
+    if store.is_paged_out(home, version.digest):
+        return
     store.read_files(home, version.digest)
     if stops.find(home, version.id, version.digest):
         return

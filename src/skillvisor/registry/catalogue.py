@@ -115,7 +115,7 @@ def submit(home: Home, version: Version, report: str) -> Version:
             if known.standing in (channels.APPROVED, channels.SUPERSEDED):
                 version = version._replace(risk=known.risk, urn=known.urn)
         put_report(home, version, report)
-        return _put(home, version)
+        return put(home, version)
 
 
 def move(home: Home, version: Version, event: str, **changes: Any) -> Version:
@@ -129,7 +129,7 @@ def move(home: Home, version: Version, event: str, **changes: Any) -> Version:
             placed.withdraw(home, version.digest, [version.id])
             for table in ("approvals", "accepted_pins"):
                 home.db.query(f"DELETE FROM {table} WHERE key = ? AND digest = ?", version.key, version.digest)
-        return _put(home, current._replace(standing=standing, **changes))
+        return put(home, current._replace(standing=standing, **changes))
 
 
 def put_report(home: Home, version: Version, report: str) -> None:
@@ -168,7 +168,8 @@ def approvals(home: Home, version: Version) -> list[str]:
     return [envelope for (envelope,) in home.db.query(sql, version.key, version.digest)]
 
 
-def _put(home: Home, version: Version) -> Version:
+def put(home: Home, version: Version) -> Version:
+    """Write a version as it is given, inside the caller's transaction. The caller answers for its standing."""
     version = version._replace(changed=last_change(home) + 1)
     details = json.dumps({name: getattr(version, name) for name in _DETAILS})
     names = (version.name.lower(), ids.last_name(version.id).lower())

@@ -58,9 +58,25 @@ def read_blob(home: Home, content_hash: str) -> bytes:
     return content
 
 
+def is_paged_out(home: Home, digest: str) -> bool:
+    """Whether these are bytes that a registry has and that were never fetched."""
+    sql = (
+        "SELECT 1 FROM versions WHERE digest = ? AND NOT EXISTS (SELECT 1 FROM manifests WHERE digest = ?)"
+        " AND EXISTS (SELECT 1 FROM mirrored_skills WHERE key = versions.key)"
+    )
+    return bool(home.db.query(sql, digest, digest))
+
+
 def manifest(home: Home, digest: str) -> dict[str, str]:
-    """Each path of the skill with its SHA-256."""
-    hashes: dict[str, str] = json.loads(home.db.value("SELECT files FROM manifests WHERE digest = ?", digest) or "{}")
+    """Each path of the skill with its SHA-256. A registry's skill is paged in here, on its first use."""
+    sql = "SELECT files FROM manifests WHERE digest = ?"
+    files = home.db.value(sql, digest)
+    if files is None and is_paged_out(home, digest):
+        from skillvisor.registry.mirror.paging import page_in
+
+        page_in(home, digest)
+        files = home.db.value(sql, digest)
+    hashes: dict[str, str] = json.loads(files or "{}")
     if digest_listing(hashes) != digest:
         raise _damaged(digest)
     return hashes

@@ -5,8 +5,8 @@ section declares it as a named tuple with defaults and reads it with `Config.sec
 """
 
 import os
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skillvisor.errors import Refusal, SkillvisorError
 from skillvisor.policy.engine import PRESETS, Policy, PolicyFile
@@ -14,6 +14,10 @@ from skillvisor.records import Record, from_plain
 from skillvisor.skill.limits import Limits
 from skillvisor.state.files import read_text
 
+if TYPE_CHECKING:
+    from skillvisor.state.membership import Membership, RegistrySettings
+
+MEMBERSHIP_FILE = "registry.json"
 SECTIONS = (
     "admission",
     "agents",
@@ -72,7 +76,45 @@ class Config:
     def limits(self) -> Limits:
         return self.section("limits", Limits)
 
+    @cached_property
+    def membership(self) -> "Membership | None":
+        """The registry that this machine has joined."""
+        if not os.path.lexists(os.path.join(self.user.folder, MEMBERSHIP_FILE)):
+            return None
+        from skillvisor.state.membership import read
+
+        return read(self.user.folder)
+
+    @cached_property
+    def pinned_root(self) -> str:
+        """The fingerprint of the only registry whose approvals count here; empty if there is none."""
+        is_set = "registry" in self.system.tables or "registry" in self.user.tables
+        return self.registry.root.strip().lower() if is_set else ""
+
+    @cached_property
+    def registry(self) -> "RegistrySettings":
+        from skillvisor.state.membership import RegistrySettings
+
+        return self.section("registry", RegistrySettings)
+
+    @cached_property
+    def offline_limits(self) -> dict[str, int]:
+        """Seconds by risk tier: the registry's, unless this machine has shortened them."""
+        from skillvisor.trust.freshness import parse_limits, tighten
+
+        return tighten(self.membership.offline if self.membership else {}, parse_limits(self.registry.offline))
+
     def policy(self) -> Policy:
+        own = self.own_policy()
+        if not (self.membership or self.pinned_root):
+            return own
+        from skillvisor.state.membership import with_registry
+
+        system = _policy_files(self.system.folder) if self.pinned_root else ()
+        return with_registry(own, self.membership, is_pinned=bool(self.pinned_root), system=system)
+
+    def own_policy(self) -> Policy:
+        """Without what a registry adds."""
         layers = [self.system, self.user, *([self.project] if self.project else [])]
         preset = max((_preset(layer) for layer in layers), key=PRESETS.index)
         try:

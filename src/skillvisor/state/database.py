@@ -80,6 +80,16 @@ class Database:
                         self._run_script(script.read())
                     self.query("INSERT INTO migrations VALUES (?)", name)
 
+    def tables(self) -> list[str]:
+        raise NotImplementedError
+
+    def columns(self, table: str) -> list[str]:
+        raise NotImplementedError
+
+    def compact(self) -> None:
+        """Have the database let go of the old contents of rows."""
+        raise NotImplementedError
+
     def close(self) -> None:
         raise NotImplementedError
 
@@ -119,8 +129,19 @@ class SQLite(Database):
             raise self._failure(error) from error
         self.query("PRAGMA synchronous=FULL")
 
+    def tables(self) -> list[str]:
+        return [name for (name,) in self.query("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY 1")]
+
+    def columns(self, table: str) -> list[str]:
+        return [name for (name,) in self.query("SELECT name FROM pragma_table_info(?) ORDER BY cid", table)]
+
+    def compact(self) -> None:
+        self.query("VACUUM")
+        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
-        self._connection.close()
+        with self._turn:
+            self._connection.close()
 
     def _use_write_ahead_log(self) -> None:
         # Switching the journal ignores the busy handler, and several processes may be making this home at once.

@@ -9,7 +9,9 @@ from collections.abc import Callable
 from skillvisor.clock import timestamp
 from skillvisor.state.config import Config
 from skillvisor.state.database import Database, SQLite, StorageError
+from skillvisor.state.files import read_text
 
+DATABASE_FILE = "database.url"
 # Deliberately not taken from the environment, which the user controls.
 SYSTEM_FOLDER = r"C:\ProgramData\skillvisor" if os.name == "nt" else "/etc/skillvisor"
 
@@ -21,12 +23,13 @@ class Home:
         *,
         clock: Callable[[], float] = time.time,
         system_folder: str = SYSTEM_FOLDER,
+        database: str = "",
         connect: Callable[[], Database] | None = None,
     ) -> None:
         self.path = os.path.abspath(os.path.expanduser(path or os.environ.get("SKILLVISOR_HOME") or _default_path()))
         self.clock = clock
         self.system_folder = system_folder
-        self._connect = connect or (lambda: SQLite(os.path.join(self.path, "skillvisor.db")))
+        self._connect = connect or (lambda: self.open_database(database or self.database_url()))
         self._db: Database | None = None
         self._opening = RLock()
 
@@ -39,6 +42,19 @@ class Home:
                 database.migrate()
                 self._db = database
             return self._db
+
+    def database_url(self) -> str:
+        """The PostgreSQL database that this home uses; empty for its own SQLite."""
+        return (
+            os.environ.get("SKILLVISOR_DATABASE") or read_text(os.path.join(self.path, DATABASE_FILE)) or ""
+        ).strip()
+
+    def open_database(self, url: str) -> Database:
+        if not url:
+            return SQLite(os.path.join(self.path, "skillvisor.db"))
+        from skillvisor.state.postgres import PostgreSQL
+
+        return PostgreSQL(url)
 
     def folder(self, *names: str) -> str:
         """A folder of this home, made if need be, that only the user can enter."""

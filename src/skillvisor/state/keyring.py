@@ -7,11 +7,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from skillvisor.errors import SkillvisorError
+from skillvisor.state.config import MEMBERSHIP_FILE
 from skillvisor.state.files import read_text, write_atomically
 from skillvisor.state.home import Home
 from skillvisor.trust.keys import Issuer, Signer, new_seed
 
-SELF, USER = "self", "user"
+SELF, USER, REGISTRY = "self", "user", "registry"
+# With a key's id, the target of a registry's withdrawal of that issuer.
+WITHDRAWN_KEY = "key:"
 
 
 class Identity(NamedTuple):
@@ -57,11 +60,15 @@ def rotate(home: Home) -> Identity:
 
 def find_issuer(home: Home, keyid: str) -> Issuer | None:
     rows = home.db.query(
-        "SELECT name, public_key, scopes FROM issuers WHERE keyid = ?"
-        " AND NOT EXISTS (SELECT 1 FROM distrusted WHERE keyid = ?) ORDER BY origin",
+        "SELECT name, public_key, scopes, origin FROM issuers WHERE keyid = ?"
+        " AND NOT EXISTS (SELECT 1 FROM distrusted WHERE keyid = ?)"
+        " AND NOT EXISTS (SELECT 1 FROM received_stops WHERE target = ?) ORDER BY origin",
         keyid,
         keyid,
+        WITHDRAWN_KEY + keyid,
     )
+    # Without that file there is nothing to hold the registry's keys to their offline limits.
+    rows = [row for row in rows if row[3] != REGISTRY or os.path.exists(os.path.join(home.path, MEMBERSHIP_FILE))]
     if not rows:
         return None
     return Issuer(keyid, rows[0][0], rows[0][1], tuple(scope for row in rows for scope in json.loads(row[2])))

@@ -29,7 +29,7 @@ class Issuer(NamedTuple):
 class Signer:
     def __init__(self, seed: bytes) -> None:
         self._key = Ed25519PrivateKey.from_private_bytes(seed)
-        self.public_key = _PREFIX + to_base64(self._key.public_key().public_bytes_raw())
+        self.public_key = public_key_of(self._key.public_key().public_bytes_raw())
         self.keyid = keyid_of(self.public_key)
 
     def sign(self, message: bytes) -> str:
@@ -38,6 +38,10 @@ class Signer:
 
 def new_seed() -> bytes:
     return Ed25519PrivateKey.generate().private_bytes_raw()
+
+
+def public_key_of(raw: bytes) -> str:
+    return _PREFIX + to_base64(raw)
 
 
 def keyid_of(public_key: str) -> str:

@@ -1,20 +1,22 @@
 import click
 
 from skillvisor.cli import options, output
-from skillvisor.cli.commands._stopped import render_stopped
+from skillvisor.cli.commands._stopped import render_stopped, whole_source
 from skillvisor.cli.options import cli_command
 
 
 @cli_command("Stop them", "quarantine")
 @options.ref
 @click.option("--reason", default="", metavar="TEXT", help="Why. It is shown at every refusal.")
-def command(ref: str, reason: str, as_json: bool) -> int:
+@whole_source
+def command(ref: str, source: bool, reason: str, as_json: bool) -> int:
     """Stop a digest on this machine until you release it.
 
     \b
     skillvisor quarantine pdf
     """
-    from skillvisor.delivery.stopping import quarantine
+    from skillvisor.delivery.stopping import quarantine, stop_source
 
     with output.open_workspace() as workspace:
-        return output.finish(quarantine(workspace, ref, reason), as_json, render_stopped)
+        stopped = stop_source(workspace, ref, "quarantine", reason) if source else quarantine(workspace, ref, reason)
+        return output.finish(stopped, as_json, render_stopped)

@@ -1,0 +1,1 @@
+"""An organisation's registry and its nodes: publishing, enrolment, sync, federation, export and privacy."""
