@@ -1,6 +1,6 @@
 """How an artifact came about, from its first version to the last decision, rebuilt from the signed steps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -42,7 +42,7 @@ class Dossier(NamedTuple):
     assurance_state: str
     contract: OutputContract
     # What would block it today.
-    findings: list[Finding]
+    findings: Sequence[Finding]
     graph: Graph
     events: list[Event]
     decision: Decision | None

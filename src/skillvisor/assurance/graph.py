@@ -129,7 +129,7 @@ class _Document:
     def __init__(self) -> None:
         self.records: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
 
-    def add(self, section: str, name: str, kind: str, **attributes: str) -> str:
+    def add(self, section: str, name: str, kind: str, /, **attributes: str) -> str:
         identifier = "sv:" + quote(name.replace("sha256:", ""), safe="/")
         given = {f"sv:{key}": value for key, value in attributes.items() if value}
         self.records[section][identifier] = {"prov:type": _qualified(kind if ":" in kind else f"sv:{kind}"), **given}
