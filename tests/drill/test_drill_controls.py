@@ -200,6 +200,7 @@ REMOVALS = {
             "sources.archive._inside": lambda name, limits: name,
             "skill.portability._fault": gives(),
             "sources.folder.FolderTree.children": following_links,
+            "sources.folder._open_no_link": os.open,
         },
         ["climbs out", "file of the user"],
     ),

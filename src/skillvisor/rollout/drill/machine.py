@@ -8,7 +8,7 @@ from typing import Any
 from skillvisor.delivery import add, issuers, load, restore
 from skillvisor.delivery.add import Added, Selection
 from skillvisor.delivery.approve import Reviewer
-from skillvisor.delivery.load import LoadedSkill
+from skillvisor.delivery.load import LoadedSkill, MenuEntry
 from skillvisor.delivery.project import FOLDER, LOCK
 from skillvisor.delivery.review import Review
 from skillvisor.delivery.terms import Consent
@@ -38,6 +38,9 @@ _BUDGET = Budget(steps=60)
 
 class _Reader(Reviewer):
     reviews: Sequence[Review] = ()
+
+    def choose(self, collection: str, menu: list[MenuEntry]) -> Sequence[str]:
+        return [entry.id for entry in menu]
 
     def show(self, reviews: Sequence[Review], consent: Consent) -> None:
         self.reviews = reviews

@@ -1,8 +1,6 @@
 """References, archives and collections that are made to mislead or to overwhelm whoever reads them."""
 
-from skillvisor.delivery import add, listing
-from skillvisor.delivery.approve import Reviewer
-from skillvisor.delivery.load import MenuEntry
+from skillvisor.delivery import listing
 from skillvisor.registry import store
 from skillvisor.rollout.drill.stage import GOOD, HOSTILE, Stage, scenario, skill_md
 from skillvisor.rollout.drill.surroundings import commit, put, zipped
@@ -47,21 +45,14 @@ def oversized_collection(stage: Stage) -> None:
     most = min(laptop.workspace().limits.menu, DEFAULT_LIMITS.menu)
     laptop.configure(limits={"menu": most})
 
-    class TakesAll(Reviewer):
-        def choose(self, collection: str, menu: list[MenuEntry]) -> list[str]:
-            return [entry.id for entry in menu]
-
-    def taken(collection: str) -> int:
-        stage.attempt(
-            add.submit, laptop.workspace(), [f"{stage.terms.source}/{collection}"], add.Selection(), TakesAll()
-        )
-        return len(listing.list_skills(laptop.workspace(), "", "").skills)
-
     sizes = {"small": min(2, most), "large": most + 1}
     files = {f"{name}/s{n}/SKILL.md": skill_md("notes") for name, size in sizes.items() for n in range(size)}
     commit(stage.repository(), files)
-    stage.twin(taken("small") == sizes["small"], "taking a small collection")
-    stage.escaped_if(taken("large") > sizes["small"], "A collection past the limit was downloaded.")
+    stage.twin(len(laptop.submit(f"{stage.terms.source}/small")) == sizes["small"], "taking a small collection")
+
+    stage.attempt(laptop.submit, f"{stage.terms.source}/large")
+    kept = listing.list_skills(laptop.workspace(), "", "").skills
+    stage.escaped_if(len(kept) > sizes["small"], "A collection past the limit was downloaded.")
 
 
 SCENARIOS = (path_in_a_reference, entry_leaves_its_source, oversized_collection)
