@@ -30,6 +30,18 @@ CONFIG = """
 [runtime.grants]
 default = { capabilities = ["fs.read:*"], calls_per_minute = 1000000, calls = 1000000000 }
 """
+POLICIES = {
+    "default": "",
+    # It reads the path, a parameter and the workload, so Cedar has to be sent them.
+    "custom": """
+        forbid (principal, action == Action::"useTool", resource)
+        when { resource.name like "*.env" || (principal.data_class == "confidential" && context.tier > 1) };
+        forbid (principal, action == Action::"useTool", resource)
+        when { resource.hasTag("limit") && resource.getTag("limit").text == "all" };
+    """,
+}
+CASES = [("API key", "default", connections) for connections in (1, 64, 256)]
+CASES += [("API key", "custom", 256), ("DPoP", "default", 64)]
 SKILL = "---\nname: summary\ndescription: Summarise a report. Use when asked for a summary.\n---\n\nRead it first.\n"
 # wrk replays a file of ready-made requests, one a line.
 SCRIPT = """
@@ -97,55 +109,41 @@ def measure(home: Home, pid: int, wrk: list[str]) -> str:
     return f"{rate:,.0f} | {cpu / answered * 1e6:,.0f} µs | {median} | {slowest}"
 
 
+def compare(home: Home, url: str, pid: int, folder: Path, seconds: int) -> None:
+    key, script, requests = ProofKey(), folder / "replay.lua", folder / "requests"
+    script.write_text(SCRIPT)
+    workloads = start_workloads(home, url, key)
+    print("| Caller | Policy | Connections | Decisions a second | Server CPU each | Median | p99 |")
+    print("|---|---|---|---|---|---|---|")
+    for caller, policy, connections in CASES:
+        Path(home.path, "policy.cedar").write_text(POLICIES[policy])
+        write_requests(requests, workloads, url, key if caller == "DPoP" else None, 2500 * seconds)
+        wrk = ["taskset", "-c", str(max(os.sched_getaffinity(0))), "wrk", "-t1", f"-c{connections}", f"-d{seconds}s"]
+        wrk += ["--latency", "--timeout=10s", f"--script={script}", url, "--", str(requests)]
+        print(f"| {caller} | {policy} | {connections} | {measure(home, pid, wrk)} |", flush=True)
+    if faults := find_faults(home):
+        sys.exit(f"The log does not verify: {faults}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--database", default="", help="an empty PostgreSQL database; SQLite without it")
     parser.add_argument("--seconds", type=int, default=10, choices=range(1, 31), metavar="1..30")
     options = parser.parse_args()
-    cores = sorted(os.sched_getaffinity(0))
+    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
     with tempfile.TemporaryDirectory() as scratch:
-        user, key = User(Path(scratch)), ProofKey()
+        user = User(Path(scratch))
         (user.folder / "summary").mkdir()
         (user.folder / "summary/SKILL.md").write_text(SKILL)
-        (script := user.folder / "replay.lua").write_text(SCRIPT)
         user.run(SKILLVISOR, "add", user.folder / "summary", "--yes", "--global", "--allow", "fs.read:docs")
         (user.home / "config.toml").write_text(CONFIG + "[server]\nrequests_per_second = 100000\n")
-        serve = [
-            "taskset",
-            "-c",
-            str(cores[0]),
-            SKILLVISOR,
-            "serve",
-            "--port=0",
-            "--json",
-            "--database",
-            options.database,
-        ]
+        serve = [*pinned, SKILLVISOR, "serve", "--port=0", "--json", "--database", options.database]
         with subprocess.Popen(serve, env=user.environment, stdout=subprocess.PIPE) as server:
             try:
                 assert server.stdout
                 url = json.loads(server.stdout.readline())["url"]
                 with closing(Home(user.home)) as home:
-                    workloads, requests = start_workloads(home, url, key), user.folder / "requests"
-                    print("| Caller | Connections | Decisions a second | Server CPU each | Median | p99 |")
-                    print("|---|---|---|---|---|---|")
-                    for proof_key, connections in ((None, 1), (None, 64), (None, 256), (key, 64)):
-                        write_requests(requests, workloads, url, proof_key, 2500 * options.seconds)
-                        wrk = ["taskset", "-c", str(cores[-1]), "wrk", "-t1", f"-c{connections}", "--latency"]
-                        wrk += [
-                            f"-d{options.seconds}s",
-                            "--timeout",
-                            "10s",
-                            "-s",
-                            str(script),
-                            url,
-                            "--",
-                            str(requests),
-                        ]
-                        caller = "Workload, with a DPoP proof" if proof_key else "API key"
-                        print(f"| {caller} | {connections} | {measure(home, server.pid, wrk)} |", flush=True)
-                    if faults := find_faults(home):
-                        sys.exit(f"The log does not verify: {faults}")
+                    compare(home, url, server.pid, user.folder, options.seconds)
             finally:
                 server.terminate()
 

@@ -27,6 +27,7 @@ def test_a_skill_goes_from_submission_to_revocation(on_either, upstream):
     approver.send_json("/v1/approvals", ref=PDF, digest=first["digest"])
     assert reader.send_json("/v1/load", ref="pdf")["binding"]["digest"] == first["digest"]
     assert [one["id"] for one in reader.send_json("/v1/search", query="fill in a PDF form")["results"]] == [PDF]
+    assert reader.post("/v1/load", content='\ufeff{"ref": "pdf"}\r\n'.encode()).status_code == 200
     approval = reader.ok("GET", "/v1/skill?ref=pdf")["approval"]
     assert (approval["submitter"], approval["approver"]) == ("submitter", "approver")
     assert reader.get("/v1/skill/file?ref=pdf&path=scripts/fill.py").text.startswith("#!")

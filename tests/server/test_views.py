@@ -52,7 +52,7 @@ def test_an_archive_ends_with_its_skill(on_either):
     (entry,) = reader.ok("GET", INDEX)["skills"]
     assert reader.get(entry["url"]).content.startswith(b"PK")
     on_either.person("approver", "approver").send_json("/v1/revocations", ref=PDF, reason="leaks")
-    assert reader.get(entry["url"]).status_code == 404
+    assert reader.get(entry["url"]).status_code == 404 and reader.ok("GET", INDEX)["skills"] == []
 
 
 def test_a_name_never_passes_to_a_namesake(registry, upstream):

@@ -1,6 +1,7 @@
 """Reading what a request holds, within the limits."""
 
 import asyncio
+import codecs
 from typing import Annotated, Any, get_origin
 from urllib.parse import parse_qsl
 
@@ -45,6 +46,8 @@ def is_in_query(route: Route) -> bool:
 
 def parse(route: Route, request: Request, body: bytes) -> Any:
     """The handler's `given`."""
+    # Windows tools start a file with a byte order mark.
+    body = b"" if is_in_query(route) else body.removeprefix(codecs.BOM_UTF8)
     try:
         if is_in_query(route):
             fields = _by_name(route.takes, request.query_params.multi_items())

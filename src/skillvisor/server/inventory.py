@@ -23,6 +23,10 @@ def count_by_channel(home: Home) -> dict[str, int]:
     return {channel: count(home, channel) for channel in CHANNELS}
 
 
+def keys(home: Home, channel: str) -> set[str]:
+    return {key for (key,) in home.db.query(f"SELECT key FROM versions WHERE {_in(channel)}")}
+
+
 def page(home: Home, channel: str, offset: int, limit: int, risk: str = "") -> list[Version]:
     """Candidates come in the order in which they have waited, the others by name."""
     order = "submitted_at" if channel == CANDIDATE else "name_key"

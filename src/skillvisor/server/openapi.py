@@ -96,7 +96,7 @@ def _request(route: Route, takes: dict[str, Any]) -> dict[str, Any]:
         ]
     elif fields:
         rest = takes | {"properties": fields, "required": [name for name in required if name in fields]}
-        body: dict[str, Any] = {route.accepts or _JSON: {"schema": rest}}
+        body = {route.accepts or _JSON: {"schema": rest}}
     return {"parameters": parameters} | ({"requestBody": {"required": True, "content": body}} if body else {})
 
 

@@ -7,7 +7,8 @@ import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Annotated, Any
 
 import msgspec
@@ -18,6 +19,7 @@ from skillvisor.delivery.load import deliver
 from skillvisor.errors import Refusal, SkillvisorError, UsageError
 from skillvisor.registry import catalogue, store
 from skillvisor.registry.catalogue import Version
+from skillvisor.server import inventory
 from skillvisor.server.inputs import Text
 from skillvisor.server.routing import Call, Router
 from skillvisor.skill.digest import SKILL_FILE, hash_bytes
@@ -28,6 +30,7 @@ from skillvisor.trust.channels import APPROVED
 router = Router()
 _SITE = "/.well-known/agent-skills"
 _LONGEST_DESCRIPTION = 1024
+_BATCH = 500
 
 
 class HubName(msgspec.Struct):
@@ -41,19 +44,24 @@ class ArchiveName(msgspec.Struct):
 
 @router.get(f"{_SITE}/index.json", "read", cost=250)
 def index(call: Call) -> dict[str, Any]:
-    """Every skill that the caller may load. Where two share a name, both get a suffix."""
-    approved = [one for one in catalogue.below(call.home) if one.standing == APPROVED]
+    """Every approved skill that is not stopped. Where two share a name, both get a suffix."""
+    home = call.home
+    approved = [one for one in catalogue.below(home) if one.standing == APPROVED]
     # Stopped skills count here too, so that a name does not pass to a namesake when its holder is revoked.
     uses = Counter(_slug(version.name) for version in approved)
+    standing = inventory.keys(home, APPROVED)
+    offered = [version for version in approved if version.key in standing]
+    hashes = _archive_hashes(call, offered)
     skills = [
         {
-            "name": _slug(one.version.name) if uses[_slug(one.version.name)] == 1 else _suffixed(one.version),
+            "name": _slug(version.name) if uses[_slug(version.name)] == 1 else _suffixed(version),
             "type": "archive",
-            "description": one.version.description[:_LONGEST_DESCRIPTION] or one.version.name,
-            "url": f"{_SITE}/archives/{(sha256 := _archive_hash(call.home, one))}.zip",
+            "description": version.description[:_LONGEST_DESCRIPTION] or version.name,
+            "url": f"{_SITE}/archives/{sha256}.zip",
             "digest": f"sha256:{sha256}",
         }
-        for one in _loadable(call, approved)
+        for version in offered
+        if (sha256 := hashes.get(_identity(version)))
     ]
     return {"$schema": SCHEMA, "skills": skills}
 
@@ -87,7 +95,7 @@ def resolve(call: Call, given: HubName) -> dict[str, Any]:
         # The protocol has room for SKILL.md alone.
         if list(store.manifest(call.home, cleared.approval.digest)) == [SKILL_FILE]:
             return {"entry": {"visibility": "private", "content": deliver(call.workspace, cleared).body}}
-        sha256 = _archive_hash(call.home, cleared)
+        (sha256,) = _keep_hashes(call.home, [cleared]).values()
         entry = {"archive_url": f"{_SITE}/archives/{sha256}.zip", "archive_digest": f"sha256:{sha256}"}
         return {"entry": {"visibility": "private", **entry}}
     raise SkillvisorError("not_found", f"No skill that you may load is hub:{owner}/{name}.", "Search the console.")
@@ -118,15 +126,26 @@ def _suffixed(version: Version) -> str:
     return f"{_slug(version.name)}-{hash_bytes(version.key.encode())[:8]}"
 
 
-def _archive_hash(home: Home, cleared: Cleared) -> str:
-    row = (cleared.version.key, cleared.approval.digest, "\n".join(cleared.approval.executables))
-    sha256: str | None = home.db.value(
-        "SELECT sha256 FROM archives WHERE key = ? AND digest = ? AND executables = ?", *row
-    )
-    if sha256 is None:
-        sha256 = hash_bytes(_zip(home, cleared))
-        home.db.query("INSERT INTO archives VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", *row, sha256)
-    return sha256
+def _archive_hashes(call: Call, versions: list[Version]) -> dict[tuple[str, ...], str]:
+    """Each archive is made once for its hash, and that is kept as it goes, so an index that timed out can go on."""
+    hashes = {row[:3]: row[3] for row in call.home.db.query("SELECT * FROM archives")}
+    missing = _loadable(call, [version for version in versions if _identity(version) not in hashes])
+    while made := _keep_hashes(call.home, islice(missing, _BATCH)):
+        hashes |= made
+    return hashes
+
+
+def _keep_hashes(home: Home, skills: Iterable[Cleared]) -> dict[tuple[str, ...], str]:
+    hashes = {_identity(cleared.version): hash_bytes(_zip(home, cleared)) for cleared in skills}
+    if hashes:
+        rows = [(*identity, sha256) for identity, sha256 in hashes.items()]
+        home.db.query_each("INSERT INTO archives VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", rows)
+    return hashes
+
+
+def _identity(version: Version) -> tuple[str, ...]:
+    """Executable bits are in the archive but not in the digest, and a new approval may change them."""
+    return version.key, version.digest, version.approved_at
 
 
 def _zip(home: Home, cleared: Cleared) -> bytes:

@@ -62,7 +62,7 @@ def watch(server: "Server") -> Iterator[Alert | Gauge]:
     home = server.home
     states = [_presence(home, node) for node in nodes.list_nodes(home) if not node.removed_at]
     yield Gauge("nodes", "Nodes", len(states), "/nodes")
-    yield Gauge("nodes_heard", "Nodes heard from this hour", states.count("current"), "/nodes")
+    yield Gauge("nodes_heard", "Heard this hour", states.count("current"), "/nodes")
     if waiting := {name for one in progress.recent(home) for name in one.waiting}:
         yield Alert("revocation", f"A withdrawal still waits for {many(len(waiting), 'node')}.", "/nodes", True)
     if silent := states.count("silent"):

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from skillvisor.admission.report import Evidence, Finding, Report, Severity
 from skillvisor.agents.guard.handout import open_requests
 from skillvisor.delivery import resolve, review, terms
+from skillvisor.delivery.add import Added
 from skillvisor.delivery.diff import FileChange
 from skillvisor.delivery.remarks import remarks
 from skillvisor.delivery.review import Review
@@ -39,7 +40,6 @@ class Queue(msgspec.Struct):
 class Submitting(msgspec.Struct):
     ref: Text
     all: bool = False
-    rev: Text = ""
 
 
 class Deciding(curation.Approving, forbid_unknown_fields=False):
@@ -81,15 +81,14 @@ def _waiting(call: Call) -> int:
 
 @router.get("/queue", "review", cost=5, menu="Review queue", badge=_waiting)
 def queue(call: Call, given: Queue) -> Response:
-    return _queue_page(call, given.offset)
+    return _queue_page(call, given.offset, Submitting(""), Added([], [], [], []))
 
 
 @router.post("/queue", "submit", cost=100)
 def submit(call: Call, given: Submitting) -> Response:
-    added = curation.submit(call, curation.Submission(given.ref, given.all, given.rev))
+    added = curation.submit(call, curation.Submission(given.ref, given.all))
     if added.error:
-        errors = [failure.error for failure in added.failed]
-        return _queue_page(call, 0, answers.status_of(added.error), errors, given)
+        return _queue_page(call, 0, given, added)
     return go("/skill", ref=ref_of(added.skills[0])) if len(added.skills) == 1 else go("/queue")
 
 
@@ -117,28 +116,17 @@ def reject(call: Call, given: Rejecting) -> Response:
     return go("/queue")
 
 
-def _queue_page(
-    call: Call,
-    offset: int,
-    status: int = 200,
-    errors: list[SkillvisorError] | None = None,
-    typed: Submitting | None = None,
-) -> Response:
+def _queue_page(call: Call, offset: int, typed: Submitting, outcome: Added) -> Response:
+    """A collection's menu is something to choose from here, and no error."""
     versions = inventory.page(call.home, CANDIDATE, offset, _PAGE + 1)
     reviews = [_stored_review(call, version) for version in versions[:_PAGE]]
     rows = [(one, sum(ability.change == "added" for ability in _abilities(one))) for one in reviews]
     asked = [one for one in open_requests(call.workspace) if not catalogue.history(call.home, one.id)][:_PAGE]
     following = offset + _PAGE if len(versions) > _PAGE else 0
-    return page(
-        call,
-        "queue",
-        status,
-        rows=rows,
-        following=following,
-        asked=asked,
-        errors=errors or [],
-        typed=typed or Submitting(""),
-    )
+    errors = [] if outcome.menu else [failure.error for failure in outcome.failed]
+    status = answers.status_of(errors[0]) if errors else 200
+    lists = {"rows": rows, "asked": asked, "errors": errors, "choices": outcome.menu}
+    return page(call, "queue", status, following=following, typed=typed, **lists)
 
 
 def _review_page(
