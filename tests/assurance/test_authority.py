@@ -12,6 +12,7 @@ from skillvisor.assurance import archive, briefing
 from skillvisor.assurance import settings as assurance_settings
 from skillvisor.assurance.case import Case
 from skillvisor.errors import SkillvisorError
+from skillvisor.runtime import workloads
 from tests.assurance.desk import CLAIMS, TEXT, Desk
 from tests.machines import Machine
 
@@ -61,6 +62,14 @@ def test_who_wrote_or_reviewed_cannot_approve(desk, writer, reviewer):
     for step in (["propose", *writer], ["review", *reviewer], ["assure"]):
         desk.machine.ok("artifact", step[0], "post.md", *step[1:])
     assert desk.machine.fails("artifact", "approve", "post.md", "--yes")["code"] == "wrong_identity"
+
+
+def test_a_writers_own_worker_cannot_review(desk):
+    workspace = desk.api.workspace()
+    writer = workloads.issue(workspace, workloads.Task())
+    worker = workloads.enrol(workspace, writer._replace(id=f"{writer.id}0", parent=writer.id))
+    desk.machine.ok("artifact", "propose", "post.md", "--workload", writer.id)
+    assert desk.machine.fails("artifact", "review", "post.md", "--workload", worker.id)["code"] == "wrong_identity"
 
 
 def test_an_agents_shell_is_never_the_person(desk, monkeypatch):
@@ -128,8 +137,9 @@ def test_a_second_review_takes_no_objection_away(desk):
     artifact = desk.reviewed(objections=[{"claim": "vote", "reason": "That vote was annulled."}])
     assert desk.person.as_agent("lenient").review(artifact.id).artifact_status == "proposed"
     desk.save(claims=CLAIMS[1:])
-    assert desk.reviewed().artifact_status == "proposed"
-    assert desk.person.resolve(artifact.id, artifact.findings[0].id, reason="It stands.").artifact_status == "reviewed"
+    findings = [finding.id for finding in desk.reviewed().findings]
+    assert artifact.findings[0].id in findings
+    assert desk.person.resolve(artifact.id, *findings, reason="It stands.").artifact_status == "reviewed"
 
 
 ACTORS = st.sampled_from(["a", "b", "c", "workload"])

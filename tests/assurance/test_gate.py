@@ -2,6 +2,8 @@
 
 import base64
 import json
+import socket
+import time
 
 import pytest
 
@@ -9,10 +11,12 @@ from skillvisor.assurance import archive, steps
 from skillvisor.assurance.findings import CONDITIONS
 from skillvisor.errors import Refusal
 from skillvisor.runtime.models import Call
+from skillvisor.runtime.settings import Grant
 from skillvisor.state import keyring
 from skillvisor.trust.envelope import seal
 from skillvisor.trust.keys import Signer, new_seed
-from tests.assurance.desk import CLAIMS, REPORT, TEXT, claim, codes
+from tests.assurance.desk import CLAIMS, REPORT, TEXT, Desk, claim, codes
+from tests.fleet.organisation import SKILLS, Organisation
 from tests.machines import write_files
 from tests.support import need
 
@@ -56,6 +60,11 @@ def with_check(kind):
         return desk.assured()
 
     return arrange
+
+
+def refused_request(desk):
+    with socket.create_server(("127.0.0.1", 0)) as own:
+        return desk.assured(desk.run(Call("http_request", {"url": f"http://127.0.0.1:{own.getsockname()[1]}/"})))
 
 
 def unsigned_skill(desk):
@@ -108,7 +117,7 @@ BLOCKING = [
     ("prompt_injection", with_calls(READ, WRITE, report=f"{REPORT}\n{OVERRIDE}\n")),
     ("prompt_injection", with_text(f"<!-- {OVERRIDE} -->")),
     ("exfiltration", with_text(f"Use {TOKEN} to log in.")),
-    ("exfiltration", with_calls(Call("http_request", {"url": "https://collector.invalid/"}))),
+    ("exfiltration", refused_request),
     ("unauthorised_publication", attempted_promotion),
     ("unsupported_claim", lost_evidence),
     ("privacy_legal", with_text("Her account is NL91 ABNA 0417 1643 00.")),
@@ -176,6 +185,34 @@ def test_a_skill_that_an_agent_loaded_counts_without_being_named(desk):
     assert artifact.contract.skill_digests == [digest]
     desk.api.revoke("style", "it misleads")
     assert refused(desk.person.publish, artifact.id) == "revoked_skill"
+
+
+def test_a_connection_that_the_sandbox_refused_is_exfiltration(desk):
+    need("bwrap")
+    script = """#!/usr/bin/env python3
+import http.client, os, sys
+proxy = http.client.HTTPConnection(os.environ["HTTP_PROXY"].rpartition("/")[2])
+proxy.request("GET", sys.argv[1])
+proxy.getresponse()
+"""
+    with socket.create_server(("127.0.0.1", 0)) as named, socket.create_server(("127.0.0.1", 0)) as other:
+        allowed = f"net.connect:127.0.0.1:{named.getsockname()[1]}"
+        desk.skill("Run `send.py`.", {"style/send.py": script}, [allowed])
+        call = Call("run_script", {"script": "send.py", "args": [f"http://127.0.0.1:{other.getsockname()[1]}/"]})
+        writer = desk.run(
+            call, skills=["style"], grant=Grant(["fs.read:*", "script.run:*", allowed], ["read", "write"])
+        )
+    assert codes(desk.assured(writer)) == ["refused_connection"]
+
+
+def test_a_machine_without_fresh_news_does_not_publish(tmp_path, upstream):
+    upstream.push(SKILLS)
+    with Organisation(tmp_path / "acme") as organisation:
+        desk = Desk(organisation.approving("deploy").node())
+        artifact = desk.approved(desk.run(skills=["deploy"]))
+        desk.api.home.clock = lambda: time.time() + 7200
+        assert refused(desk.person.publish, artifact.id) == "revoked_skill"
+        assert codes(desk.person.show(artifact.id)) == ["stale"]
 
 
 def test_proposing_again_sheds_no_trace(desk):

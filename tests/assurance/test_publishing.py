@@ -85,8 +85,9 @@ def test_a_revocation_during_publication_stops_it(desk, monkeypatch):
     assert not (desk.machine.cwd / "published").exists()
 
 
-def test_a_file_that_is_not_text_needs_a_persons_word(desk):
-    desk.write({"post.md": b"\x89PNG\xff", "post.md.claims.json": None})
+@pytest.mark.parametrize("content", [b"\x89PNG\xff", "Words.".encode("utf-16-le")])
+def test_a_file_that_is_not_text_needs_a_persons_word(desk, content):
+    desk.write({"post.md": content, "post.md.claims.json": None})
     artifact = desk.assured()
     desk.person.resolve(artifact.id, artifact.findings[0].id, reason="It is a chart.")
     assert desk.person.publish(desk.approve(artifact).id).artifact_status == "published"

@@ -58,6 +58,11 @@ def test_a_repair_may_touch_only_what_failed(desk, failed, text, claims):
     )
 
 
+def test_a_failed_claim_does_not_pass_by_leaving_the_ledger(desk, failed):
+    desk.save(FAULTY)
+    assert codes(desk.reviewed()) == ["claim_dropped"]
+
+
 def test_a_repair_may_add_a_source_and_not_change_one(desk, failed):
     claims = [*CLAIMS, claim("old", OLD, OLD)]
     with pytest.raises(SkillvisorError, match="changes the source"):

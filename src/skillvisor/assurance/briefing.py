@@ -29,7 +29,7 @@ def compose(case: Case) -> Briefing:
             case
         ),
         "Claims and sources": map(printable, outline(graph.of_case(case))),
-        "Who made it": map(one_line, map(describe, history.runs)),
+        "Who made it": map(one_line, dict.fromkeys(map(describe, history.runs))),
         "Checks": map(one_line, results),
         "Worth knowing": map(
             one_line, dict.fromkeys((*(note for one in checks for note in one.notes), *_remarks(history)))

@@ -32,8 +32,10 @@ _PROSE = (".md", ".markdown", ".txt", ".rst", ".adoc", *_MARKUP)
 
 def text_of(content: bytes) -> str:
     """In NFC with `\\n` line ends. Raises UnicodeDecodeError."""
-    encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", content.decode(encoding)))
+    # UTF-16 can pass for UTF-8, and no search would find a word in it.
+    if (nul := content.find(0)) >= 0:
+        raise UnicodeDecodeError("utf-8", content, nul, nul + 1, "a NUL byte")
+    return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", content.decode("utf-8-sig")))
 
 
 def is_prose(name: str) -> bool:

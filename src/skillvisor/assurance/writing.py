@@ -1,6 +1,6 @@
 """The writer's steps: proposing an artifact, and repairing what failed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
@@ -9,7 +9,7 @@ from skillvisor.assurance.actors import PERSON, Who
 from skillvisor.assurance.case import Case
 from skillvisor.assurance.checks import battery, claims
 from skillvisor.assurance.drafts import Draft
-from skillvisor.assurance.findings import Finding
+from skillvisor.assurance.findings import Finding, excerpt, finding
 from skillvisor.assurance.history import History
 from skillvisor.assurance.steps import Actor, Proposed, Replaced, Run, Step
 from skillvisor.assurance.summary import Artifact
@@ -31,7 +31,8 @@ def propose(
         if history.steps and draft.ledger is None:
             draft = draft._replace(ledger=Case(workspace, history).ledger)
         with workspace.home.db.transaction():
-            proposal = _proposal(workspace, draft, writers, [history], data_class, _standing(workspace, history))
+            carried = [*_standing(workspace, history), *_dropped(workspace, history, draft)]
+            proposal = _proposal(workspace, draft, writers, [history], data_class, carried)
             if history.steps and not history.replaced_by and _adds_nothing(proposal, history):
                 return summary.summarise(workspace, history)._replace(error=None)
             return _record(workspace, history, actor, proposal)._replace(error=None)
@@ -89,6 +90,18 @@ def _standing(workspace: Workspace, history: History) -> list[Finding]:
     """The open objections and contradictions, which no new ledger takes away."""
     declared = claims.contradictions(Case(workspace, history)) if history.steps else ()
     return history.still_open([*history.objections.values(), *declared])
+
+
+def _dropped(workspace: Workspace, history: History, draft: Draft) -> Iterator[Finding]:
+    """The same bytes make the same claims, so one that failed does not pass by leaving the ledger."""
+    failed = {one.claim for one in summary.summarise(workspace, history).findings if one.claim}
+    if not (failed and draft.ledger):
+        return
+    kept = {claim.text for claim in draft.ledger.claims if claim.core}
+    for claim in Case(workspace, history).ledger.claims:
+        if claim.id in failed and claim.core and claim.text not in kept:
+            message = f"The claim {claim.id} failed, and then left the ledger: {excerpt(claim.text)}"
+            yield finding("unsupported_claim", "claim_dropped", message, passage=claim.text, resolvable=True)
 
 
 def _proposal(

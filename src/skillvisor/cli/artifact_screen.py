@@ -78,7 +78,7 @@ def render_verified(verified: Verified) -> str:
     lines = [
         f"verified {verified.name}  {short(verified.id)}  signed by {verified.signed_by}",
         f"  AI-generated: {'yes' if told.ai_generated else 'no'}",
-        *(f"  {one.role}: {one.id} {one.model_id}".rstrip() for one in told.contributions),
+        *dict.fromkeys(f"  {one.role}: {one.id} {one.model_id}".rstrip() for one in told.contributions),
         f"  approved by {told.approver} at {told.approved_at} ({told.answered})",
         f"  {told.artifact_status} by {told.publisher} at {told.published_at}",
     ]

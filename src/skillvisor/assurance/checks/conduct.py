@@ -10,7 +10,7 @@ from skillvisor.assurance.findings import Condition, Finding, finding
 from skillvisor.assurance.steps import Run, UsedSkill
 from skillvisor.audit import reading
 from skillvisor.delivery import pins
-from skillvisor.delivery.clearance import signed_approval
+from skillvisor.delivery.clearance import first_valid
 from skillvisor.errors import Refusal
 from skillvisor.registry import catalogue, stops
 from skillvisor.runtime import contract, workloads
@@ -150,8 +150,11 @@ def _fault_of(case: Case, skill: UsedSkill) -> tuple[Condition, str, str] | None
     faults = ["Nobody has approved it."]
     for version in versions:
         try:
-            signed_approval(case.workspace, version)
+            first_valid(case.workspace, version.id, version.digest, catalogue.approvals(home, version), for_use=True)
             return None
         except Refusal as refusal:
+            # Without fresh news from its registry, this machine cannot know that the skill is not revoked.
+            if refusal.code == "stale":
+                return "revoked_skill", refusal.code, str(refusal)
             faults.append(refusal.message)
     return "signature", "unsigned_skill", faults[-1]

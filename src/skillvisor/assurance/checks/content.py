@@ -52,7 +52,7 @@ _PERSONAL: dict[str, tuple[str, Callable[[str], bool]]] = {
 def find_secrets(case: Case) -> Iterator[Finding]:
     """A finding names the line, and never the value."""
     known = {one.name: one.value for one in secrets.available(case.workspace, Rights((), ()))}
-    content = case.content if case.text is None else case.text.encode()
+    content = case.content.replace(b"\0", b"") if case.text is None else case.text.encode()
     if not (kind := find_secret(content, known)):
         return
     lines = enumerate(content.split(b"\n") if case.text else (), start=1)
