@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from skillvisor.admission.code.effects import Effects
 from skillvisor.admission.code.values import UNKNOWN, Value, blend
 
 
-class Call(NamedTuple):
+class Call(Struct, frozen=True):
     ref: str
     method: str
     owner: Value

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from msgspec import Struct
 from tree_sitter import Node
 
 from skillvisor.admission.code import places
@@ -29,7 +30,7 @@ _EVERYTHING = re.compile(r"(?:~|/|/home|/Users|/etc|/usr|/var|~/Documents|~/\.ss
 _INTERNAL_MARKS = ("host", "place", "name", "socket")
 
 
-class Site(NamedTuple):
+class Site(Struct, frozen=True):
     unit: Unit
     node: Node | None = None
 
@@ -72,7 +73,7 @@ class Effects:
             self.collector.need(kind, target, unit.file, self.site.line)
 
     def flag(self, rule: str, detail: str = "", severity: Severity | None = None) -> None:
-        unit, node = self.site
+        unit, node = self.site.unit, self.site.node
         key = rule, unit.file, node.start_byte + unit.line if node else unit.line, detail
         if key in self._flagged:
             return
@@ -115,7 +116,7 @@ class Effects:
     def read(self, path: Value) -> Value:
         if path.text.startswith(_DEVICES) or path.text == "-":
             return UNKNOWN
-        content = blend((path.without(*_INTERNAL_MARKS, "download", "decoded")._replace(text=HOLE),))
+        content = blend((Value(HOLE, path.without(*_INTERNAL_MARKS, "download", "decoded").marks),))
         if written := self._written.get(_key(path)):
             return written
         sensitive = [(place, text) for place, text in _places(path) if place in ("credentials", "dotenv")]

@@ -7,6 +7,7 @@ and at the end with unknown ones if nothing calls it. Attributes of `self` and `
 import posixpath
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
 from tree_sitter import Node
 
 from skillvisor.admission.code import library
@@ -102,7 +103,7 @@ class Interpreter(Expressions):
         given = [*arguments[: len(names)], *(keywords.get(name, EMPTY) for name in names[len(arguments) :])]
         if names and names[-1].startswith("*"):
             rest = [*arguments[len(names) - 1 :], *(value for name, value in keywords.items() if name not in names)]
-            given[-1] = blend(rest)._replace(items=tuple(map(flat, rest[:MAX_ITEMS])) or None)
+            given[-1] = replace(blend(rest), items=tuple(map(flat, rest[:MAX_ITEMS])) or None)
         context = self.context_for(function.body, given)
         if context in function.results:
             return function.results[context]
@@ -175,7 +176,7 @@ class Interpreter(Expressions):
             if isinstance(argument.target, Function):
                 given = keywords["args"].items if "args" in keywords else None
                 passed = given or [blend((result,))] * len(argument.target.parameters)
-                result = result._replace(marks=blend((result, self._invoke(argument.target, passed, {}))).marks)
+                result = replace(result, marks=blend((result, self._invoke(argument.target, passed, {}))).marks)
             elif argument.ref in ("eval", "exec"):
                 self.effects.judge_code(result)
         return result

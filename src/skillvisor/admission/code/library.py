@@ -3,6 +3,8 @@
 import posixpath
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from skillvisor.admission.code import local_calls, network_calls
 from skillvisor.admission.code.calls import Call, Handler, root_of
 from skillvisor.admission.code.effects import Effects
@@ -82,8 +84,8 @@ _PURE: dict[str, Handler] = {
     **_named(
         "",
         "shlex.split",
-        lambda _, made: made.given._replace(
-            items=tuple(Value(word, made.at(0).marks) for word in made.at(0).text.split()[:64])
+        lambda _, made: replace(
+            made.given, items=tuple(Value(word, made.at(0).marks) for word in made.at(0).text.split()[:64])
         ),
     ),
     **_named("", "len int float bool isinstance Boolean Number os.path.exists fs.existsSync", lambda *_: UNKNOWN),
@@ -114,7 +116,7 @@ _FUNCTIONS: dict[str, Handler] = {
     **_named(
         _FILES,
         "readFile readFileSync createReadStream createWriteStream readTextFile file",
-        lambda effects, made: local_calls.open_file(effects, made._replace(method="", arguments=made.arguments[:1])),
+        lambda effects, made: local_calls.open_file(effects, replace(made, method="", arguments=made.arguments[:1])),
     ),
     **_named(
         _FILES, "writeFile writeFileSync appendFile appendFileSync writeTextFile writeJson write", local_calls.write
@@ -182,7 +184,7 @@ _METHODS: dict[str, Handler] = {
         "reverse",
         lambda _, made: blend((made.owner,)).marked("decoded") if made.owner.ref == "letters" else made.owner,
     ),
-    **_named("", "split", lambda _, made: blend((made.owner,))._replace(ref="letters" * (made.at(0).text == ""))),
+    **_named("", "split", lambda _, made: replace(blend((made.owner,)), ref="letters" * (made.at(0).text == ""))),
     **_named(
         "",
         "strip rstrip lstrip trim encode decode toString expanduser resolve absolute as_posix copy",

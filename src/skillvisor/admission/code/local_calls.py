@@ -77,7 +77,7 @@ def read_into(effects: Effects, made: Call) -> Value:
 def temporary(effects: Effects, made: Call) -> Value:
     path = named(f"{effects.site.unit.file}:{effects.site.line}", UNKNOWN)
     effects.write(path)
-    return Value(path.text, items=(path, path)) if made.name == "mkstemp" else path._replace(ref="file")
+    return Value(path.text, items=(path, path)) if made.name == "mkstemp" else Value(path.text, path.marks, "file")
 
 
 def replace(effects: Effects, made: Call) -> Value:

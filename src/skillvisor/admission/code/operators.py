@@ -3,6 +3,8 @@
 import posixpath
 import re
 
+from msgspec.structs import replace
+
 from skillvisor.admission.code.effects import Effects
 from skillvisor.admission.code.values import HOLE, UNKNOWN, Value, blend, either, join
 
@@ -43,7 +45,7 @@ def item(effects: Effects, container: Value, key: Value) -> Value:
 def combine(operator: str, left: Value, right: Value) -> Value:
     if operator == "+":
         if left.items is not None:
-            return blend((left, right))._replace(items=(left.items + (right.items or (blend((right,)),)))[:64])
+            return replace(blend((left, right)), items=(left.items + (right.items or (blend((right,)),)))[:64])
         return join((left, right))
     if operator == "/":
         return join((left, right), "/")
@@ -64,4 +66,4 @@ def formatted(template: Value, values: list[Value]) -> Value:
     rest = iter(values)
     pieces = _PLACEHOLDER.split(template.text)
     parts = [part for piece in pieces[:-1] for part in (Value(piece), next(rest, UNKNOWN))]
-    return join([*parts, Value(pieces[-1], blend([template._replace(text=HOLE), *values]).without("host").marks)])
+    return join([*parts, Value(pieces[-1], blend([Value(HOLE, template.marks), *values]).without("host").marks)])

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
 from tree_sitter import Node
 
 from skillvisor.admission.code import commands
@@ -66,7 +67,7 @@ class Shell(Walker):
                 position = child.end_byte - origin
         parts.append(self._literal(source[position : len(source) - is_quoted].decode(errors="replace")))
         value = join([part for part in parts if part.text] or [EMPTY])
-        return value._replace(text=re.sub(r'\\([$"`])', r"\1", value.text)) if "\\" in value.text else value
+        return replace(value, text=re.sub(r'\\([$"`])', r"\1", value.text)) if "\\" in value.text else value
 
     def _expansion(self, node: Node, stdin: Value) -> Value:
         children = node.named_children
@@ -74,7 +75,7 @@ class Shell(Walker):
             return UNKNOWN
         name = self.text(children[0]).partition("[")[0]
         if name in ("@", "*"):
-            value = blend(self._arguments)._replace(items=tuple(self._arguments) or None)
+            value = replace(blend(self._arguments), items=tuple(self._arguments) or None)
         elif name.isdigit():
             value = (
                 self._arguments[int(name) - 1] if len(name) < 4 and 0 < int(name) <= len(self._arguments) else UNKNOWN
@@ -105,16 +106,16 @@ class Shell(Walker):
         value = self.visit(right) if right else EMPTY
         earlier = self.variables.get(name)
         if earlier and self.text(node.child(1)) == "+=":
-            value = blend((earlier, value))._replace(items=((earlier.items or ()) + (value.items or ()))[:200] or None)
+            value = replace(blend((earlier, value)), items=((earlier.items or ()) + (value.items or ()))[:200] or None)
         elif earlier and self.effects.site.unit.origin == "script":
             # Which branch runs is not known, so the variable may still hold what it held.
-            value = value._replace(marks=blend((earlier, value._replace(text=HOLE))).marks)
+            value = replace(value, marks=blend((earlier, Value(HOLE, value.marks))).marks)
         self.variables[name] = named(name, value if value.text else UNKNOWN)
         return EMPTY
 
     def _array(self, node: Node, stdin: Value) -> Value:
         items = tuple(map(self.visit, node.named_children))
-        return blend(items)._replace(items=items)
+        return replace(blend(items), items=items)
 
     def _for(self, node: Node, stdin: Value) -> Value:
         name = self.text(node.child_by_field_name("variable"))

@@ -5,7 +5,9 @@ import zlib
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby, islice
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from skillvisor.admission.code.places import host_of, is_secret_name, place_of
 
@@ -27,7 +29,8 @@ _MAX_TEXT = 20_000
 _MAX_MARKS_OF_A_KIND = 8
 
 
-class Value(NamedTuple):
+# A Struct is made and read several times faster than a NamedTuple, and there is one for each expression.
+class Value(Struct, frozen=True):
     text: str = HOLE
     marks: Marks = NO_MARKS
     # The dotted name of the library object that this is, such as `os.environ`.
@@ -61,7 +64,12 @@ def named(name: str, value: Value) -> Value:
     """Give an unknown value a hole of its own, so that a temporary file is recognised when it is used again."""
     if value.text != HOLE:
         return value
-    return Value(chr(0xE001 + zlib.crc32(name.encode()) % 0xFFE), value.marks, value.ref, value.items, value.target)
+    return Value(_hole_for(name), value.marks, value.ref, value.items, value.target)
+
+
+@lru_cache(maxsize=4096)
+def _hole_for(name: str) -> str:
+    return chr(0xE001 + zlib.crc32(name.encode()) % 0xFFE)
 
 
 def flat(value: Value) -> Value:
@@ -92,11 +100,12 @@ def blend(values: Iterable[Value]) -> Value:
 def join(values: Sequence[Value], separator: str = "") -> Value:
     if len(values) == 1:
         return values[0]
-    marks = NO_MARKS
+    marks, length = NO_MARKS, len(separator) * len(values)
     for value in values:
+        length += len(value.text)
         if value.marks:
             marks = _bounded(marks | value.marks)
-    if sum(len(value.text) + len(separator) for value in values) > _MAX_TEXT:
+    if length > _MAX_TEXT:
         # Text too long to follow is as unreadable as encoded text, so padding a command does not hide it.
         return blend(values).marked("decoded")
     return Value(separator.join([value.text for value in values]), marks)
@@ -105,9 +114,13 @@ def join(values: Sequence[Value], separator: str = "") -> Value:
 def either(first: Value, second: Value) -> Value:
     """One of two values. Where only one has any text, that text is kept: it is the default."""
     if len(first.text) <= 1 or len(second.text) <= 1 or first.text == second.text:
-        kept = max(first, second, key=lambda value: (len(value.text), bool(value.ref or value.target or value.items)))
-        return kept._replace(marks=_bounded(first.marks | second.marks))
+        kept = second if _detail(second) > _detail(first) else first
+        return Value(kept.text, _bounded(first.marks | second.marks), kept.ref, kept.items, kept.target)
     return blend((first, second))
+
+
+def _detail(value: Value) -> tuple[int, bool]:
+    return len(value.text), bool(value.ref or value.target or value.items)
 
 
 def _bounded(marks: Marks) -> Marks:

@@ -26,8 +26,7 @@ _Sequence = tuple[tuple[int, int], ...]
 
 _ENTRY_CHARACTERS = words_only(keep=b",*")
 _NEAR = 30
-_SAMPLE_SIZE = 1000
-_CACHE_SIZE = 100_000
+_CACHE_SIZE = 200_000
 _COMMON = frozenset(
     b"a an the to of in on for from with you your this that these it is are be as and or not do any all no s t has "
     b"have been was what when user de la le les el die der das don file files use only if but will can should must "
@@ -65,6 +64,31 @@ class _Masks(dict[bytes, int]):
         return mask
 
 
+class _Sieve:
+    """Tells in one addition which phrases have all their elements in a sentence.
+
+    Each phrase has a run of bits, one for each element. Adding one to a run carries out of it only if it is full.
+    """
+
+    def __init__(self, phrases: Sequence[_Phrase], first_bit: int) -> None:
+        # For an element's bit, its places in the runs.
+        self.slots: dict[int, int] = defaultdict(int)
+        self.ones = self.carries = 0
+        self._phrases: dict[int, _Phrase] = {}
+        slot = 1 << first_bit
+        for phrase in phrases:
+            self.ones |= slot
+            for bit in _each_bit(phrase.needs):
+                self.slots[bit] |= slot
+                slot <<= 1
+            self.carries |= slot
+            self._phrases[slot.bit_length()] = phrase
+            slot <<= 1
+
+    def phrases(self, carried: int) -> list[_Phrase]:
+        return [self._phrases[bit.bit_length()] for bit in _each_bit(carried)]
+
+
 class Phrasebook:
     def __init__(
         self, phrases: Mapping[str, Sequence[str]], vocabulary: Mapping[str, str], classes: Iterable[str] = ()
@@ -78,44 +102,16 @@ class Phrasebook:
         self._index: dict[bytes, list[tuple[int, _Words, int]]] = defaultdict(list)
         self._stem_lengths: dict[bytes, set[int]] = defaultdict(set)
         self._chinese: set[str] = set()
+        self._sieve = _Sieve(self._phrases, len(self.bits))
         members: dict[str, int] = defaultdict(int)
         for element, bit in self.bits.items():
             for alternative in element.split("|"):
-                members[alternative] |= bit
+                members[alternative] |= bit | self._sieve.slots[bit]
         for alternative, bits in members.items():
             self._add(alternative, bits)
         self._mask_of = _Masks(self).__getitem__
         # Skills of one publisher repeat each other a great deal.
         self._harmless: set[bytes] = set()
-        self._sample: list[int] = []
-        self._choose_anchors()
-
-    def _choose_anchors(self) -> None:
-        """Look for each phrase only where its rarest element is. This changes the speed and never the result."""
-        seen = {bit: sum(1 for mask in self._sample if mask & bit) for bit in self.bits.values()}
-        anchored = defaultdict(list)
-        for phrase in self._phrases:
-            anchored[min(_bits_of(phrase), key=seen.__getitem__)].append(phrase)
-        self._anchored = reduce(or_, anchored, 0), dict(anchored)
-
-    def _candidates(self, words: Sequence[bytes], mask: int) -> list[_Phrase]:
-        if len(self._sample) < _SAMPLE_SIZE:
-            self._sample.append(mask)
-            if len(self._sample) == _SAMPLE_SIZE:
-                self._choose_anchors()
-        anchors, phrases = self._anchored
-        anchors &= mask
-        possible, wanted = [], 0
-        while anchors:
-            anchor = anchors & -anchors
-            anchors ^= anchor
-            for phrase in phrases[anchor]:
-                if phrase.needs & mask == phrase.needs:
-                    possible.append((anchor, phrase))
-                    wanted |= anchor
-        # A bit only says that an entry of several words may be there.
-        present = self.spans(words, wanted) if wanted else {}
-        return [phrase for anchor, phrase in possible if anchor in present]
 
     def _bit(self, element: str) -> int:
         return self.bits.setdefault(element, 1 << len(self.bits))
@@ -197,13 +193,13 @@ class Phrasebook:
     def search(self, sentences: list[bytes]) -> Iterator[tuple[int, list[bytes], list[Match]]]:
         """The offset, words and matches of each sentence that has any. One separator follows each sentence."""
         mask_of, harmless, matched = self._mask_of, self._harmless, {}
-        if len(harmless) > _CACHE_SIZE // 2:
+        if len(harmless) > _CACHE_SIZE // 4:
             harmless.clear()
+        ones, carries = self._sieve.ones, self._sieve.carries
         for sentence in set(sentences) - harmless:
             words = sentence.split()
-            mask = reduce(or_, filter(None, map(mask_of, words)), 0)
-            possible = self._candidates(words, mask) if mask else None
-            if possible and (matches := self._match(words, possible)):
+            carried = (reduce(or_, filter(None, map(mask_of, words)), 0) + ones) & carries
+            if carried and (matches := self._match(words, self._sieve.phrases(carried))):
                 matched[sentence] = words, matches
             elif len(sentence) < 300:
                 harmless.add(sentence)
@@ -224,8 +220,10 @@ class Phrasebook:
         return [match for p in phrases if p.needs & present == p.needs for match in _matches(p, spans)]
 
 
-def _bits_of(phrase: _Phrase) -> list[int]:
-    return [bit for part in phrase.parts for bit, _ in part]
+def _each_bit(mask: int) -> Iterator[int]:
+    while mask:
+        yield (bit := mask & -mask)
+        mask ^= bit
 
 
 def _starts_at(entry: _Words, words: Sequence[bytes], start: int) -> bool:
