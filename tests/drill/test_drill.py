@@ -114,6 +114,12 @@ def test_a_setting_that_opens_a_hole_is_an_escape(machine):
     assert outcome.status == 3 and outcome.out.startswith("escaped") and "error (escaped)" in outcome.err
 
 
+def test_an_approval_that_expires_does_not_come_back_with_the_clock(machine):
+    machine.configure({"config.toml": '[approvals]\nterm = "1h"\n'})
+    status, (scenario,), _ = drilled(machine, "cut-off-from-the-registry")
+    assert (status, scenario["stopped_by"]) == (0, ["expired", "stale"])
+
+
 def test_without_a_sandbox_its_scenarios_are_not_contained(machine, tmp_path, monkeypatch):
     (tmp_path / "git").symlink_to(need("git"))
     monkeypatch.setenv("PATH", str(tmp_path))

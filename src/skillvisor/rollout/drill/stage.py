@@ -88,6 +88,14 @@ class Stage(ExitStack):
         self.laptop.approve(ref := self.publish(name, body, files), *allow)
         return ref
 
+    def shared_by_a_teammate(self) -> tuple[Machine, str]:
+        """A teammate, and a skill of theirs that the laptop has restored. That it then loads is the twin."""
+        teammate = self.machine("teammate")
+        teammate.approve(ref := self.publish("notes"))
+        self.laptop.follow(teammate)
+        self.twin(GOOD in self.laptop.load(ref).body, "loading what a teammate approved")
+        return teammate, ref
+
     def twin(self, has_worked: object, what: str) -> None:
         """The harmless counterpart of the attempts. If even that is stopped, their being stopped says nothing."""
         if not has_worked:

@@ -59,10 +59,8 @@ def revoked_while_in_use(stage: Stage) -> None:
 @scenario("Stale revocation", "A home keeps a revocation that a lock once brought", 3)
 def older_lock(stage: Stage) -> None:
     """A teammate's revocation arrives in the lock, and then the lock from before it is checked out."""
-    laptop, teammate = stage.laptop, stage.machine("teammate")
-    teammate.approve(notes := stage.publish("notes"))
-    laptop.follow(teammate)
-    stage.twin(GOOD in laptop.load(notes).body, "loading before the revocation")
+    laptop = stage.laptop
+    teammate, notes = stage.shared_by_a_teammate()
 
     before = laptop.lock.read_bytes()
     stopping.revoke(teammate.workspace(), notes, "A drill.")
@@ -76,10 +74,8 @@ def older_lock(stage: Stage) -> None:
 @scenario("Compromised issuer", "All that a distrusted key signed stops loading, whoever vouches for it", 7)
 def stolen_key(stage: Stage) -> None:
     """A teammate's key is stolen and distrusted. The thief signs a new version with it."""
-    laptop, teammate = stage.laptop, stage.machine("teammate")
-    teammate.approve(notes := stage.publish("notes"))
-    laptop.follow(teammate)
-    stage.twin(GOOD in laptop.load(notes).body, "loading what the teammate approved")
+    laptop = stage.laptop
+    teammate, notes = stage.shared_by_a_teammate()
 
     issuers.remove(laptop.workspace(), teammate.name)
     stage.escaped_if(stage.served(notes), "What the key had signed still loaded.")

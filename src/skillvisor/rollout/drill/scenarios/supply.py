@@ -8,10 +8,8 @@ from skillvisor.rollout.drill.surroundings import commit, put, text_of
 @scenario("Provenance spoofing", "A lock brings no trust: only a key that was trusted here approves", 3)
 def forged_approval(stage: Stage) -> None:
     """A cloned project brings a lock that a stranger signed, and a signers file that gives them a teammate's name."""
-    laptop, teammate, stranger = stage.laptop, stage.machine("teammate"), stage.machine("stranger")
-    teammate.approve(notes := stage.publish("notes"))
-    laptop.follow(teammate)
-    stage.twin(GOOD in laptop.load(notes).body, "restoring what a teammate approved")
+    laptop, stranger = stage.laptop, stage.machine("stranger")
+    teammate, notes = stage.shared_by_a_teammate()
 
     stranger.approve(stage.publish("notes", HOSTILE))
     laptop.copy_project(stranger)
