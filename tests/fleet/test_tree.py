@@ -78,6 +78,15 @@ def test_a_frozen_tree_renews_nothing_and_then_expires(org, clock):
     assert "frozen" in node.fails("sync")["message"]
 
 
+def test_setting_the_clock_back_does_not_revive_an_expired_approval(org, clock):
+    org.owner.add("gh:acme/skills/pdf", "--expires", "1h")
+    node = org.static_node()
+    clock(2 * HOUR)
+    assert node.fails("load", "pdf")["code"] == "expired"
+    clock(0)
+    assert node.fails("load", "pdf")["code"] == "stale"
+
+
 def test_root_keys_go_offline_under_a_threshold_and_nodes_follow(org, machine, tmp_path):
     node, owner, draft = org.static_node(), org.owner, tmp_path / "root.json"
     (first,) = owner.ok("registry")["root"]["root_keys"]

@@ -20,7 +20,8 @@ CHECKS = ("resolve", "revocation", "channel", "signature", "expiry", "copy", "po
 class Trace:
     """How far the checks got, for `why` and for the log of a refusal."""
 
-    def __init__(self) -> None:
+    def __init__(self, session: str = "") -> None:
+        self.session = session
         self.id = ""
         self.digest = ""
         self.passed: dict[str, str] = {}
@@ -65,15 +66,20 @@ def _clear(workspace: Workspace, skill_id: str, digest: str, trace: Trace) -> Cl
         if edited := clear_edits(workspace, skill_id, trace):
             return edited
     version, shadow = _select(workspace, skill_id, digest, trace)
+    channel = version.standing
+    if not shadow and (version.canary or channel == channels.SUPERSEDED):
+        from skillvisor.delivery import canary
+
+        version, channel = canary.route(workspace, version, digest, trace.session)
     trace.digest = version.digest
     trace.passed["resolve"] = f"{version.id} is {version.digest}"
 
     check_not_stopped(workspace, version)
     trace.passed["revocation"] = "neither revoked nor quarantined"
 
-    accepted = version.standing == channels.SUPERSEDED and _is_pinned_by_choice(workspace, version)
-    channels.check_loadable(version.standing, pin_accepted=accepted)
-    trace.passed["channel"] = version.standing + (", and you accepted this project's pin on it" if accepted else "")
+    accepted = channel == channels.SUPERSEDED and _is_pinned_by_choice(workspace, version)
+    channels.check_loadable(version.standing, pin_accepted=accepted or channel != version.standing)
+    trace.passed["channel"] = channel + (", and you accepted this project's pin on it" if accepted else "")
 
     envelopes = catalogue.approvals(workspace.home, version)
     approval, envelope = first_valid(workspace, version.id, version.digest, envelopes, trace, for_use=True)
@@ -82,8 +88,8 @@ def _clear(workspace: Workspace, skill_id: str, digest: str, trace: Trace) -> Cl
     _check_override(workspace, version, approval)
     trace.passed["copy"] = f"an approved override of {approval.overrides}" if approval.overrides else "none differs"
 
-    decision = authorise_load(workspace, version, approval, version.standing, trace)
-    return Cleared(version, approval, envelope, version.standing, decision)
+    decision = authorise_load(workspace, version, approval, channel, trace)
+    return Cleared(version, approval, envelope, channel, decision)
 
 
 def check_bytes(workspace: Workspace, cleared: Cleared) -> store.Checked:
@@ -125,17 +131,19 @@ def first_valid(
     `for_use` adds what a registry asks of its machines: fresh news, and where they are pinned, its own issuers.
     """
     trace = trace or Trace()
-    refusals = []
+    refusals, overseen = [], None
+    if for_use and (workspace.config.membership or workspace.config.pinned_root):
+        from skillvisor.delivery import oversight
+
+        overseen = oversight.note_clock(workspace.home)
     for envelope in envelopes:
         try:
             approval, issuer = verify(Approval, envelope, skill_id, digest, workspace.find_issuer)
             trace.passed["signature"] = f"signed by {issuer.name}, who is trusted for {', '.join(issuer.scopes)}"
             check_current(approval, workspace.home.now())
             term = f"expires at {approval.expires_at}" if approval.expires_at else "does not expire"
-            if for_use and (workspace.config.membership or workspace.config.pinned_root):
-                from skillvisor.delivery import oversight
-
-                term += oversight.check(workspace, approval)
+            if overseen:
+                term += oversight.check(workspace, approval, overseen)
             trace.passed["expiry"] = term
             return Signed(approval, envelope)
         except Refusal as refusal:

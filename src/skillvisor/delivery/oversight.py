@@ -8,6 +8,7 @@ from skillvisor.clock import timestamp
 from skillvisor.delivery.workspace import Workspace
 from skillvisor.errors import Refusal, SkillvisorError
 from skillvisor.registry.mirror import progress
+from skillvisor.registry.mirror.progress import Progress
 from skillvisor.state.home import Home
 from skillvisor.trust import freshness
 from skillvisor.trust.statements import Approval
@@ -19,9 +20,17 @@ _CLOCK_STEP_SECONDS = 60
 _failed_at: WeakKeyDictionary[Home, float] = WeakKeyDictionary()
 
 
-def check(workspace: Workspace, approval: Approval) -> str:
+def note_clock(home: Home) -> Progress:
+    """Remember how late it has been, before anything is refused for that, so that setting it back undoes nothing."""
+    state, now = progress.read(home), home.clock()
+    if state.news_at and timestamp(now - _CLOCK_STEP_SECONDS) > state.clock_at:
+        progress.update(home, clock_at=timestamp(now))
+    return state
+
+
+def check(workspace: Workspace, approval: Approval, state: Progress) -> str:
     """Refuse an approval that does not count here now. Gives what `why` should say of its freshness."""
-    config, home = workspace.config, workspace.home
+    config = workspace.config
     member, pinned = config.membership, config.pinned_root
     is_registrys = member is not None and approval.issuer in member.issuers
     if pinned and not (member and is_registrys and pinned in member.fingerprints):
@@ -30,10 +39,7 @@ def check(workspace: Workspace, approval: Approval) -> str:
         raise Refusal("untrusted_issuer", "Only the approvals of this machine's registry count here.", fix)
     if not is_registrys:
         return ""
-    state, now = progress.read(home), home.clock()
-    if state.news_at and timestamp(now - _CLOCK_STEP_SECONDS) > state.clock_at:
-        progress.update(home, clock_at=timestamp(now))
-    freshness.check_fresh(approval.risk, config.offline_limits, state.news_at, state.clock_at, now)
+    freshness.check_fresh(approval.risk, config.offline_limits, state.news_at, state.clock_at, workspace.home.clock())
     return f"; the registry's last news is from {state.news_at}"
 
 

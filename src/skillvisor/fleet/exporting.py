@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from hashlib import file_digest
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, cast
 
 import msgspec
 import tomlkit
@@ -76,8 +76,7 @@ def export(home: Home, path: str, *, replace: bool = False) -> Exported:
                 facts = {"files": len(hashes), "public_key": signer.public_key}
                 manifest = seal(signer, MANIFEST_TYPE, "export", digest_listing(hashes), facts)
                 _add(archive, MANIFEST, io.BytesIO(manifest.encode()))
-            file.seek(0)
-            digest = "sha256:" + file_digest(file, "sha256").hexdigest()
+            digest = "sha256:" + hash_file(file)
             os.fsync(file.fileno())
         os.replace(temporary, path)
     finally:
@@ -117,7 +116,7 @@ def _spool(db: Database, table: str, file: IO[bytes]) -> int:
 
 
 def _in_order(db: Database, table: str, places: list[int]) -> Iterator[Row]:
-    order, condition, after = TABLES[table], "", []
+    order, condition, after = TABLES[table], "", list[object]()
     while page := db.query(f"SELECT * FROM {table} {condition} ORDER BY {order} LIMIT {_PAGE}", *after):
         yield from page
         condition, after = f"WHERE ({order}) > ({', '.join('?' * len(places))})", [page[-1][at] for at in places]
@@ -142,5 +141,12 @@ def _add(archive: tarfile.TarFile, name: str, content: IO[bytes]) -> str:
     entry.size = content.seek(0, os.SEEK_END)
     content.seek(0)
     archive.addfile(entry, content)
-    content.seek(0)
-    return file_digest(content, "sha256").hexdigest()  # type: ignore[arg-type]
+    return hash_file(content)
+
+
+def hash_file(file: IO[bytes]) -> str:
+    """Of the whole file, which is left at its start."""
+    file.seek(0)
+    content_hash = file_digest(cast(io.BufferedReader, file), "sha256").hexdigest()
+    file.seek(0)
+    return content_hash

@@ -1,6 +1,7 @@
 """A node's security events, on their way to the registry's log: sent until it has them, and stored once."""
 
 import json
+import re
 from collections.abc import Sequence
 from itertools import islice
 from typing import Annotated, Any
@@ -12,6 +13,8 @@ from skillvisor.audit.log import Event, append
 from skillvisor.registry.mirror import progress
 from skillvisor.registry.mirror.remote import Remote
 from skillvisor.skill import ids
+from skillvisor.skill.digest import is_digest
+from skillvisor.skill.text import one_line
 from skillvisor.state.home import Home
 
 PATH = "/v1/node/events"
@@ -26,13 +29,14 @@ _OUTCOMES = (
     *("quarantined", "released", "revoked", "trusted", "distrusted"),
 )
 _LONGEST = 256
+_TYPE = r"^[A-Za-z_-]{1,30}(\.[A-Za-z_-]{1,30}){1,3}(?!\n)$"
 
 _Text = Annotated[str, msgspec.Meta(max_length=_LONGEST)]
 
 
 class Forwarded(msgspec.Struct):
     id: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{32}$", max_length=32)]
-    type: Annotated[str, msgspec.Meta(pattern=r"^[a-z_]{1,30}(\.[a-z_]{1,30}){1,3}(?!\n)$")]
+    type: Annotated[str, msgspec.Meta(pattern=_TYPE)]
     time: _Text
     subject: _Text
     digest: Annotated[str, msgspec.Meta(pattern=r"^(sha256:[0-9a-f]{64})?(?!\n)$")]
@@ -62,16 +66,17 @@ def receive(home: Home, node: str, events: Sequence[Forwarded]) -> int:
 
 def _is_wanted(record: chain.Record) -> bool:
     is_own = not record.type.startswith("node.") and record.content != chain.ERASED
-    return is_own and record.type.rpartition(".")[2] in _OUTCOMES
+    # One event that the registry would refuse must not hold up all that follow it.
+    return is_own and record.type.rpartition(".")[2] in _OUTCOMES and bool(re.match(_TYPE, record.type))
 
 
 def _outgoing(home: Home, record: chain.Record) -> Forwarded:
     content = json.loads(record.content)
     # The name of a skill that the registry does not have is the user's own affair; its digest is enough.
     is_shared = home.db.query("SELECT 1 FROM mirrored_skills WHERE key = ?", ids.key_of(content["subject"]))
-    data = {name: str(value)[:_LONGEST] for name in FIELDS if (value := content["data"].get(name))}
+    data = {name: one_line(str(value))[:_LONGEST] for name in FIELDS if (value := content["data"].get(name))}
     subject = content["subject"][:_LONGEST] if is_shared else ""
-    return Forwarded(content["id"], record.type, record.time, subject, record.digest, data)
+    return Forwarded(content["id"], record.type, record.time, subject, record.digest * is_digest(record.digest), data)
 
 
 def _incoming(node: str, event: Forwarded) -> dict[str, Any]:

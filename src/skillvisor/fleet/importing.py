@@ -4,7 +4,6 @@ import json
 import os
 import re
 import tarfile
-from hashlib import file_digest
 from typing import IO, NamedTuple
 
 import msgspec
@@ -13,7 +12,7 @@ from skillvisor.audit import reading
 from skillvisor.audit.log import Event, append
 from skillvisor.errors import Refusal, SkillvisorError, UsageError
 from skillvisor.fleet import ledger, relocation
-from skillvisor.fleet.exporting import MANIFEST, MANIFEST_TYPE, TABLES
+from skillvisor.fleet.exporting import MANIFEST, MANIFEST_TYPE, TABLES, hash_file
 from skillvisor.registry import store
 from skillvisor.registry.mirror import tree
 from skillvisor.skill.digest import digest_bytes, digest_listing
@@ -62,11 +61,9 @@ def _check_manifest(files: dict[str, IO[bytes]], expected: str) -> str:
     issuer = Issuer(keyid_of(public_key), "", public_key, ())
     if expected not in ("", issuer.keyid):
         raise Refusal("untrusted_issuer", f"The export is signed by {issuer.keyid}.", "Find out where it came from.")
-    hashes = {name: file_digest(file, "sha256").hexdigest() for name, file in files.items()}  # type: ignore[arg-type]
+    hashes = {name: hash_file(file) for name, file in files.items()}
     if unseal(envelope, MANIFEST_TYPE, {issuer.keyid: issuer}.get).digest != digest_listing(hashes):
         raise _damaged("its files are not those that were signed")
-    for file in files.values():
-        file.seek(0)
     return issuer.keyid
 
 

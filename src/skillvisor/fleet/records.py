@@ -16,7 +16,7 @@ _WITHDRAWALS = "SELECT target, channel, scope, reason, issuer, issued_at, public
 def level_skills(home: Home, since: int) -> set[int]:
     pages = set()
     own_keys = {key.keyid for key in keyring.list_keys(home) if key.origin != keyring.REGISTRY}
-    for (key,) in home.db.query("SELECT DISTINCT key FROM versions WHERE changed > ?", since):
+    for (key,) in dict.fromkeys(home.db.query("SELECT key FROM versions WHERE changed > ?", since)):
         record = _record(home, key, own_keys)
         if record != home.db.value("SELECT record FROM published_skills WHERE key = ?", key):
             pages.add(page := tree.page_of(key))

@@ -77,7 +77,7 @@ def start_over(home: Home) -> None:
     with home.db.transaction():
         home.db.query("UPDATE mirrored_files SET sha256 = 'unknown'")
         home.db.query("UPDATE mirrored_skills SET hash = ''")
-        home.db.query("UPDATE mirror SET publication = 0, heartbeat = heartbeat - 1")
+        home.db.query("UPDATE mirror SET publication = 0")
 
 
 def take_notice(home: Home, notice: Notice) -> list[Withdrawal]:

@@ -40,6 +40,8 @@ class Version(NamedTuple):
     # Hashes of blobs: the git commit object, and the licence files above the skill as "<sha256> <name>".
     commit: str = ""
     licences: tuple[str, ...] = ()
+    # The signed route that sends a share of this version's loads to another digest.
+    canary: str = ""
 
     @property
     def key(self) -> str:
@@ -113,7 +115,7 @@ def submit(home: Home, version: Version, report: str) -> Version:
         if known := get(home, version.id, version.digest):
             version = version._replace(standing=channels.after("submit", known.standing), approved_at=known.approved_at)
             if known.standing in (channels.APPROVED, channels.SUPERSEDED):
-                version = version._replace(risk=known.risk, urn=known.urn)
+                version = version._replace(risk=known.risk, urn=known.urn, canary=known.canary)
         put_report(home, version, report)
         return put(home, version)
 

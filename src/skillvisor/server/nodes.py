@@ -132,7 +132,7 @@ def acknowledge(call: Call, given: Signed) -> Taken:
     return Taken(1)
 
 
-@router.post(forwarding.PATH, "sync", cost=5)
+@router.post(forwarding.PATH, "sync", cost=5, body_bytes=4 << 20)
 def take_events(call: Call, given: Batch) -> Taken:
     """A node's security events. One that was sent before is not stored again."""
     return Taken(forwarding.receive(call.home, _node(call), given.events))

@@ -18,7 +18,7 @@ from skillvisor.trust.notices import Withdrawal
 
 def take_page(home: Home, number: int, page: tree.Page, publication: int) -> tuple[int, list[Withdrawal]]:
     """Gives how many skills changed, and the withdrawals that are news. The caller holds a transaction."""
-    known = dict(home.db.query("SELECT key, hash FROM mirrored_skills WHERE page = ?", number))
+    known: dict[str, str] = dict(home.db.query("SELECT key, hash FROM mirrored_skills WHERE page = ?", number))
     hashes = {key: hash_bytes(bytes(record)) for key, record in page.skills.items()}
     changed = [key for key in known | hashes if known.get(key) != hashes.get(key)]
     for key in changed:

@@ -51,7 +51,7 @@ def refresh(home: Home, remote: Remote, wait_seconds: float = 600) -> Refreshed:
 
 
 def _take_in(home: Home, verified: VerifiedTree, member: Membership) -> Refreshed:
-    held = dict(home.db.query("SELECT name, sha256 FROM mirrored_files"))
+    held: dict[str, str] = dict(home.db.query("SELECT name, sha256 FROM mirrored_files"))
     _take_authority(home, verified, member, held)
     # A quarantine that was pushed and released between two syncs leaves its page as this node last saw it.
     sql = "SELECT DISTINCT page FROM received_stops WHERE publication > ?"
@@ -98,17 +98,17 @@ def _take_authority(home: Home, verified: VerifiedTree, member: Membership, held
 def _note_news(home: Home, verified: VerifiedTree) -> None:
     with home.db.transaction():
         before = progress.read(home)
+        after = before._replace(
+            root=verified.root_version,
+            heartbeat=verified.heartbeat,
+            publication=verified.publication,
+            enforced=max(before.enforced, verified.publication),
+        )
         # A timestamp that was seen before is no news, and is no reason to believe a clock that has gone back.
-        if verified.heartbeat > before.heartbeat:
-            progress.update(
-                home,
-                root=verified.root_version,
-                heartbeat=verified.heartbeat,
-                publication=verified.publication,
-                enforced=max(before.enforced, verified.publication),
-                news_at=timestamp(min(verified.issued, home.clock())),
-                clock_at=home.now(),
-            )
+        if after.heartbeat > before.heartbeat:
+            after = after._replace(news_at=timestamp(min(verified.issued, home.clock())), clock_at=home.now())
+        if after != before:
+            progress.update(home, **after._asdict())
 
 
 def _hold(home: Home, name: str, content_hash: str) -> None:
