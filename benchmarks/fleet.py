@@ -96,6 +96,11 @@ def end(child: int) -> None:
     os.waitpid(child, 0)
 
 
+def cpu_seconds(pids: list[int]) -> float:
+    threads = (path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+
+
 def seconds_of(stamp: str) -> float:
     return datetime.fromisoformat(stamp).timestamp()
 
@@ -111,8 +116,10 @@ def revoke(folder: Path, size: int, rounds: int) -> None:
         with closing(Home(owner.home, database=url)) as home:
             tokens = [nodes.invite(Workspace(home, is_global=True)).token for _ in range(size)]
         gc.freeze()
+        children = []
         for number, token in enumerate(tokens):
-            stack.callback(end, fork_node(folder / f"node{number}", replicas[number % 2].url, token))
+            children.append(fork_node(folder / f"node{number}", replicas[number % 2].url, token))
+            stack.callback(end, children[-1])
             time.sleep(0.05)
         home = stack.enter_context(closing(Home(owner.home, database=url)))
 
@@ -135,7 +142,12 @@ def revoke(folder: Path, size: int, rounds: int) -> None:
         delays = []
         for number in range(rounds):
             settle()
+            backends = [pid for (pid,) in home.db.query("SELECT pid FROM pg_stat_activity")]
+            groups = {"nodes": children, "replicas": [one.process.pid for one in replicas], "PostgreSQL": backends}
+            before = {name: cpu_seconds(pids) for name, pids in groups.items()}
             delays += timed(f"s{number}")
+            spent = (f"{name} {cpu_seconds(pids) - before[name]:.2f} s" for name, pids in groups.items())
+            print(f"last acknowledgement after {max(delays[-size:]):.2f} s; CPU: {', '.join(spent)}")
         for number in (0, size - 1):
             User(folder / f"node{number}").run(SKILLVISOR, "load", f"s{rounds - 1}", allowed=(3,))
         points = statistics.quantiles(delays, n=100, method="inclusive")

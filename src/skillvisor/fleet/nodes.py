@@ -2,6 +2,7 @@
 
 import hmac
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from skillvisor.audit.log import Event, append
@@ -95,22 +96,45 @@ def authenticate(home: Home, credential: str) -> Node | None:
     return Node(*rows[0][1:]) if rows and hmac.compare_digest(rows[0][0].encode(), _hash(credential).encode()) else None
 
 
-def acknowledge(home: Home, node: str, envelope: str) -> None:
-    """Take a node's signed word. It goes into the log where it covers a withdrawal that the node had not signed for."""
-    public_key = home.db.value("SELECT public_key FROM nodes WHERE id = ?", node)
-    signed = notices.verify(notices.Acknowledgement, envelope, node, [public_key])
-    with home.db.transaction():
-        before, now = home.db.value("SELECT acknowledged FROM nodes WHERE id = ?", node), home.now()
+def acknowledge(home: Home, envelopes: Sequence[tuple[str, str]]) -> list[Refusal | None]:
+    """Take nodes' signed words, each given with the node's id, in one transaction. Gives what is wrong with each.
+
+    One goes into the log where it covers a withdrawal that its node had not signed for.
+    """
+    marks, senders = ", ".join("?" * len(envelopes)), [node for node, _ in envelopes]
+    keys: dict[str, str] = dict(home.db.query(f"SELECT id, public_key FROM nodes WHERE id IN ({marks})", *senders))
+    outcomes: list[Refusal | None] = []
+    signed: dict[str, tuple[int, str]] = {}
+    for node, envelope in envelopes:
+        try:
+            number = notices.verify(notices.Acknowledgement, envelope, node, [keys[node]]).publication
+            signed[node] = max((number, envelope), signed.get(node, (0, "")))
+            outcomes.append(None)
+        except Refusal as refusal:
+            outcomes.append(refusal)
+    if signed:
+        with home.db.transaction():
+            _keep(home, signed)
+    return outcomes
+
+
+def _keep(home: Home, signed: dict[str, tuple[int, str]]) -> None:
+    now, newest = home.now(), ledger.recall(home, "publication", {}).get("number", 0)
+    sql = f"UPDATE nodes SET seen_at = ? WHERE id IN ({', '.join('?' * len(signed))}) RETURNING id, acknowledged"
+    steps: dict[tuple[int, int], list[str]] = {}
+    for node, before in home.db.query(sql, now, *signed):
         # Nobody signs for what has not been published yet.
-        number = min(signed.publication, ledger.recall(home, "publication", {}).get("number", 0))
-        if number <= before:
-            home.db.query("UPDATE nodes SET seen_at = ? WHERE id = ?", now, node)
-            return
-        sql = "UPDATE nodes SET seen_at = ?, acknowledged_at = ?, acknowledged = ? WHERE id = ?"
-        home.db.query(sql, now, now, number, node)
+        if (number := min(signed[node][0], newest)) > before:
+            steps.setdefault((before, number), []).append(node)
+    events = []
+    for (before, number), group in steps.items():
+        sql = f"UPDATE nodes SET acknowledged_at = ?, acknowledged = ? WHERE id IN ({', '.join('?' * len(group))})"
+        home.db.query(sql, now, number, *group)
         sql = "SELECT 1 FROM published_stops WHERE publication > ? AND publication <= ? LIMIT 1"
         if home.db.query(sql, before, number):
-            append(home, Event("node.acknowledged", "", "", {"node": node, "publication": number, "signed": envelope}))
+            facts = ({"node": node, "publication": number, "signed": signed[node][1]} for node in group)
+            events += [Event("node.acknowledged", "", "", data) for data in facts]
+    append(home, *events)
 
 
 def list_nodes(home: Home) -> list[Node]:

@@ -103,7 +103,7 @@ class Watch:
         news = syncing.take_notice(home, notice)
         state = progress.read(home)
         if notice.withdrawals:
-            self._sync_within(notice.spread, after=_AFTER_WITHDRAWAL_SECONDS)
+            self._sync_within(notice.spread, after=_AFTER_WITHDRAWAL_SECONDS + notice.spread / 4)
             syncing.acknowledge(home, remote, self._enforce)
             self._report(news)
         elif notice.publication > state.publication:

@@ -27,6 +27,7 @@ from skillvisor.fleet.syncing import ACKNOWLEDGE_PATH
 from skillvisor.fleet.watching import NOTICES_PATH
 from skillvisor.registry.mirror.remote import HEARTBEAT_SECONDS
 from skillvisor.server.access import Caller, Unauthenticated
+from skillvisor.server.feed import Feed
 from skillvisor.server.inputs import Text
 from skillvisor.server.routing import Call, Router
 from skillvisor.state.home import Home
@@ -79,31 +80,7 @@ class Taken(NamedTuple):
     stored: int
 
 
-class _Feed:
-    """The newest publication that this replica has seen. Its listeners share one signed notice."""
-
-    def __init__(self, home: Home) -> None:
-        self.publication = 0
-        self.moved = asyncio.Event()
-        self._signing = asyncio.Lock()
-        self._home = home
-        self._notices: dict[tuple[int, int], str] = {}
-
-    def announce(self, publication: int) -> None:
-        self.publication, self._notices = publication, {}
-        self.moved.set()
-        self.moved = asyncio.Event()
-
-    async def notice(self, since: int, publication: int) -> str:
-        async with self._signing:
-            if len(signed := self._notices) > 256:
-                signed.clear()
-            if (since, publication) not in signed:
-                signed[since, publication] = await run_in_threadpool(publishing.notice, self._home, since, publication)
-            return signed[since, publication]
-
-
-_feeds: "WeakKeyDictionary[Server, _Feed]" = WeakKeyDictionary()
+_feeds: "WeakKeyDictionary[Server, Feed]" = WeakKeyDictionary()
 
 
 @router.authenticator("Node")
@@ -126,9 +103,9 @@ def enrol(call: Call, given: Enrolment) -> nodes.Enrolled:
 
 
 @router.post(ACKNOWLEDGE_PATH, "sync")
-def acknowledge(call: Call, given: Signed) -> Taken:
+async def acknowledge(call: Call, given: Signed) -> Taken:
     """A node's signed word that every withdrawal up to a publication is in force there."""
-    nodes.acknowledge(call.home, _node(call), given.envelope)
+    await _feed(call.server).acknowledge(_node(call), given.envelope)
     return Taken(1)
 
 
@@ -256,8 +233,8 @@ async def _events(server: "Server", wanted: reading.Filter, after: int, follow: 
                 return
 
 
-def _feed(server: "Server") -> _Feed:
-    return _feeds.get(server) or _feeds.setdefault(server, _Feed(server.home))
+def _feed(server: "Server") -> Feed:
+    return _feeds.get(server) or _feeds.setdefault(server, Feed(server.home))
 
 
 def _node(call: Call) -> str:
