@@ -11,7 +11,6 @@ from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
 from skillvisor.admission import pipeline
-from skillvisor.admission.context import Approved
 from skillvisor.admission.pipeline import Context, analyse, analyse_many, ruleset_version
 from skillvisor.admission.sbom import cyclonedx
 from skillvisor.errors import SkillvisorError
@@ -229,11 +228,12 @@ def test_the_licence_is_an_spdx_expression(declared, own, above, expression):
         ("stranger", "pdf-f0rms", "high"),
         ("stranger", "pdf-froms", "high"),
         ("stranger", "pdf-forms", "medium"),
+        ("stranger", "docker-netw0rk", "high"),
         ("stranger", "slides", None),
     ],
 )
 def test_imitations_of_approved_names(owner, name, severity):
-    context = Context(approved=(Approved("gh:anthropics/skills/pdf-forms", "anthropics", "pdf-forms"),))
+    context = Context(approved=[(f"gh:anthropics/skills/{one}", one) for one in ("pdf-forms", "docker-network")])
     assert rules(report(owner=owner, name=name, context=context)).get("issuer.imitation") == severity
 
 

@@ -1,8 +1,12 @@
 """Everything besides the skill itself that a report depends on."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from skillvisor.skill.limits import DEFAULT_LIMITS, Limits
+
+# The id and name of a skill that is trusted already, and so worth imitating. There can be very many.
+Approved = tuple[str, str]
 
 
 class Root(NamedTuple):
@@ -11,14 +15,6 @@ class Root(NamedTuple):
     name: str
     material: str
     scope: str = "*"
-
-
-class Approved(NamedTuple):
-    """A skill that is trusted already, and so worth imitating."""
-
-    id: str
-    publisher: str
-    name: str
 
 
 class Endpoint(NamedTuple):
@@ -40,7 +36,7 @@ class Context(NamedTuple):
     # The keys of the organisation's CI, and the results that it signed as (digest, envelope).
     attesters: tuple[Root, ...] = ()
     test_results: tuple[tuple[str, str], ...] = ()
-    approved: tuple[Approved, ...] = ()
+    approved: Sequence[Approved] = ()
     osv_folder: str = ""
     # The organisation's rule files, as (name, TOML text).
     extra_rules: tuple[tuple[str, str], ...] = ()

@@ -35,7 +35,7 @@ __all__ = ["Context", "analyse", "analyse_many", "ruleset_version"]
 _ENGINE = 1
 # Below this much work, starting other processes costs more than it saves.
 _SKILLS_WORTH_A_POOL = 100
-_BYTES_WORTH_A_POOL = 16 * 1024 * 1024
+_BYTES_WORTH_A_POOL = 3 * 1024 * 1024
 
 
 def ruleset_version(context: Context) -> str:
@@ -53,7 +53,7 @@ def analyse_many(items: Iterable[Fetched], context: Context) -> Iterator[tuple[F
     for fetched in rest:
         first.append(fetched)
         size += fetched.bundle.size
-        if len(first) >= _SKILLS_WORTH_A_POOL or size >= _BYTES_WORTH_A_POOL:
+        if len(first) >= _SKILLS_WORTH_A_POOL or (size >= _BYTES_WORTH_A_POOL and len(first) > 1):
             break
     else:
         yield from ((fetched, analyser(fetched)) for fetched in first)

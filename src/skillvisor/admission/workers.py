@@ -18,7 +18,8 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_ITEMS_AHEAD_PER_WORKER = 16
+# Enough to keep the other workers busy while one has a very large item.
+_ITEMS_AHEAD = 256
 _BYTES_AHEAD = 32 * 1024 * 1024
 # -P keeps the current folder, which may be the very skill under review, off the import path.
 _COMMAND = (
@@ -90,7 +91,7 @@ def map_in_order(
         for item in items:
             pending.append((item, threads.submit(apply, item)))
             held += size_of(item)
-            while len(pending) > count * _ITEMS_AHEAD_PER_WORKER or held > _BYTES_AHEAD:
+            while len(pending) > _ITEMS_AHEAD or held > _BYTES_AHEAD:
                 first, result = pending.popleft()
                 held -= size_of(first)
                 yield first, result.result()

@@ -4,14 +4,12 @@ import os
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from skillvisor.admission.context import Approved, Context, Endpoint, Root
+from skillvisor.admission.context import Context, Endpoint, Root
 from skillvisor.errors import SkillvisorError
 from skillvisor.policy.addresses import is_loopback
-from skillvisor.skill.urn import publisher_of
 from skillvisor.state.config import Config
 from skillvisor.state.files import read_text
 from skillvisor.state.home import Home
-from skillvisor.trust.channels import APPROVED
 
 
 class AdmissionSettings(NamedTuple):
@@ -37,7 +35,7 @@ def configured_context(config: Config) -> Context:
 
 def context_for(home: Home) -> Context:
     roots = home.db.query("SELECT kind, name, material, scope FROM admission_roots ORDER BY name, fingerprint, scope")
-    approved = home.db.query("SELECT id, name FROM versions WHERE standing = ? ORDER BY key", APPROVED)
+    approved = home.db.query("SELECT id, name FROM versions WHERE standing = 'approved' ORDER BY key")
 
     def of_kind(kind: str) -> tuple[Root, ...]:
         return tuple(Root(*row[1:]) for row in roots if row[0] == kind)
@@ -47,7 +45,7 @@ def context_for(home: Home) -> Context:
         allowed_signers=of_kind("signer"),
         attesters=of_kind("attester"),
         test_results=tuple((row[0], row[1]) for row in home.db.query("SELECT digest, envelope FROM test_results")),
-        approved=tuple(Approved(skill_id, publisher_of(skill_id), name) for skill_id, name in approved),
+        approved=approved,
     )
 
 
