@@ -77,7 +77,7 @@ def load(workspace: Workspace, refs: Sequence[str], *, untrusted: bool = False, 
     result = Loaded([], [], [], [])
     keep: list[tuple[Reference, list[Cleared]]] = []
     for text in dict.fromkeys(refs):
-        trace = Trace()
+        trace = Trace(session)
         try:
             reference = resolve.identify(workspace, text)
             cleared = _load_one(workspace, reference, result, trace, untrusted, session)
@@ -97,7 +97,7 @@ def load(workspace: Workspace, refs: Sequence[str], *, untrusted: bool = False, 
 
 def verify_skill(workspace: Workspace, text: str, session: str = "") -> Verified:
     """All of a load's checks, for a flow that uses the skill in another way and logs that itself. Logs a refusal."""
-    trace = Trace()
+    trace = Trace(session)
     try:
         reference = resolve.identify(workspace, text)
         cleared = clear(workspace, reference.id, reference.digest, trace)

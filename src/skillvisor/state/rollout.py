@@ -14,7 +14,7 @@ class RolloutSettings(NamedTuple):
     shadow_choices: int = 50
     shadow_precision: float = 0.7
     shadow_recall: float = 0.5
-    canary_tasks: int = 30
+    canary_tasks: int = 50
     canary_margin: float = 0.1
     observed_tasks: int = 200
     observed_failures: float = 0.05

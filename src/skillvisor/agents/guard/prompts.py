@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from skillvisor.agents.guard import shadow
 from skillvisor.agents.guard.action import Action, Session
 from skillvisor.agents.guard.decide import decide
 from skillvisor.delivery import frame, pins, sessions
@@ -42,13 +43,17 @@ def on_prompt(session: Session, prompt: str) -> Told:
     # A revocation that came with a pull counts from here on.
     pins.catch_up(session.workspace)
     names = _typed_names(session, prompt)
+    references = references_in(prompt)
+    if is_shadowing := shadow.is_on(session):
+        request = re.sub(rf"{_REFERENCE}|\A\s*/[\w:.-]+(?!\S)", " ", prompt[:_SEARCHED_CHARACTERS])
+        shadow.observe(session, request, is_named=bool(names or references))
     for name in names:
         invocation = Action("prompt")
         invocation.native = name
         decide(session, invocation, by_user=True)
-    if references := references_in(prompt):
+    if references:
         return _expand(session, load(session.workspace, references, session=session.id))
-    if prompt.lstrip().startswith("/") and names:
+    if is_shadowing or (prompt.lstrip().startswith("/") and names):
         return Told("", "")
     try:
         return Told(suggestion(session, prompt), "")

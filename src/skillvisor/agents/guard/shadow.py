@@ -16,6 +16,7 @@ def is_on(session: Session) -> bool:
 
 def observe(session: Session, request: str, *, is_named: bool) -> None:
     """`request` is the prompt without the skills that it names. Only the router's answer is logged, never the text."""
+    from skillvisor.delivery.resolve import identify
     from skillvisor.delivery.search import search
 
     try:
@@ -25,7 +26,7 @@ def observe(session: Session, request: str, *, is_named: bool) -> None:
         return
     if found and found.results:
         best = found.results[0]
-        facts = {"name": best.name, "confidence": best.confidence, "confident": found.confident}
-        session.record(OBSERVED, best.id, best.digest, named=is_named, **facts)
+        facts = {"confidence": best.confidence, "confident": found.confident}
+        session.record(OBSERVED, identify(session.workspace, best.ref).id, best.digest, named=is_named, **facts)
     else:
         session.record(OBSERVED, "", named=is_named)

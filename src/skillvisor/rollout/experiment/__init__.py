@@ -1,0 +1,1 @@
+"""Comparing ways of delivering skills, on paired trials that were planned beforehand."""
