@@ -119,14 +119,30 @@ def test_the_owners_policy_narrows_a_role_and_a_broad_permit_widens_none(registr
     assert [reader.get(path).status_code for path in ("/metrics", "/v1/people", "/v1/skills")] == [403, 403, 200]
 
 
-def test_a_policy_outage_refuses_everybody_and_shows_in_readiness(registry):
+def test_a_policy_outage_refuses_everything_but_distribution(registry, tmp_path):
     registry.approved()
-    reader, anybody = registry.person("reader", "reader"), registry.client()
+    reader, node = registry.person("reader", "reader"), registry.node(Machine(tmp_path / "node"))
     registry.machine.configure({"policy.cedar": "permit (principal"})
-    assert reader.refused("/v1/load", ref="pdf")["code"] == "denied"
-    assert [anybody.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
+    assert [one.refused("/v1/load", ref="pdf")["code"] for one in (reader, node)] == ["denied", "denied"]
+    assert [one.get("/v1/registry/metadata/timestamp.json").status_code for one in (reader, node)] == [403, 200]
+    assert registry.client().get("/readyz").status_code == 200
     registry.machine.configure({"policy.cedar": None})
-    assert reader.send_json("/v1/load", ref="pdf") and anybody.get("/readyz").status_code == 200
+    assert reader.send_json("/v1/load", ref="pdf")
+
+
+def test_readiness_follows_the_database(start, postgres, postgres_url):
+    registry = start(database=postgres_url)
+    reader = registry.person("reader", "reader")
+
+    def statuses():
+        return [reader.get(path).status_code for path in ("/healthz", "/readyz", "/v1/whoami")]
+
+    postgres.crash()
+    try:
+        assert statuses() == [200, 503, 503]
+    finally:
+        postgres.start()
+    assert statuses() == [200, 200, 200]
 
 
 def test_a_form_needs_its_token_and_its_origin(registry):

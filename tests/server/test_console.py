@@ -1,6 +1,7 @@
 """The console in Chromium. Set SKILLVISOR_SCREENSHOTS to a folder to keep a picture of each page."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,9 @@ def chromium():
     with sync_playwright() as playwright:
         # No name resolves, so the browser itself can reach nothing but the registry.
         arguments = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
-        yield playwright.chromium.launch(executable_path=need("chromium"), args=arguments)
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("google-chrome") or need("chromium"), args=arguments
+        )
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from skillvisor.errors import SkillvisorError
+from skillvisor.policy.engine import Policy
 from skillvisor.server import access, answers, credentials, inputs
 from skillvisor.server.access import ANONYMOUS, Caller, Unauthenticated
 from skillvisor.server.console.rendering import error_page
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 _PROBES = ("/healthz", "/readyz")
 # Each route of this cost has a few threads of its own, so that slow fetches cannot keep a revocation waiting.
 _COSTLY, _THREADS_EACH = 100, 4
+_DISTRIBUTION = ("/v1/node/", "/v1/registry/")
 _log = logging.getLogger("skillvisor.server")
 
 
@@ -80,7 +82,15 @@ class Endpoint:
         route = self.route
         # A runaway agent with somebody's key must not shut them out of the console.
         self.server.rate.charge(f"{caller.browser} {caller.name}", route.cost)
-        question = (workspace.policy, caller, route.permission, route.method, route.path)
+        # A typing error in the owner's policy must not keep a revocation from the nodes.
+        is_distribution = caller.kind == "node" and route.path.startswith(_DISTRIBUTION)
+        question = (
+            Policy() if is_distribution else workspace.policy,
+            caller,
+            route.permission,
+            route.method,
+            route.path,
+        )
         if not access.is_allowed(*question):
             decision = access.decide(*question)
             with suppress(SkillvisorError):

@@ -6,8 +6,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.responses import Response
 
 from skillvisor.errors import SkillvisorError
-from skillvisor.server import access, answers
-from skillvisor.server.access import Caller
+from skillvisor.server import answers
 from skillvisor.server.routing import Call, Router
 from skillvisor.state import keyring
 
@@ -26,12 +25,13 @@ async def alive(call: Call) -> Health:
 
 @router.get("/readyz", "public")
 def ready(call: Call) -> Health | Response:
-    """This replica can serve: it reaches the database, has its key, and its policy can be evaluated. Otherwise 503."""
+    """This replica reaches the database and has its key. Otherwise 503.
+
+    A broken policy leaves it ready: every replica would have it, and nodes must go on hearing of revocations.
+    """
     try:
         keyring.identity(call.home)
-        probe = access.decide(call.workspace.policy, Caller("node:probe", "node"), "sync", "GET", "/readyz")
-        # A broken policy denies without naming a rule.
-        is_ready = bool(probe.policies) and not call.server.stopping.is_set()
+        is_ready = not call.server.stopping.is_set()
     except SkillvisorError:
         is_ready = False
     return Health("ok") if is_ready else answers.as_json(Health("unavailable"), 503)
