@@ -1,5 +1,6 @@
 """The values of expressions other than calls, in Python and JavaScript."""
 
+import re
 from collections.abc import Sequence
 
 from tree_sitter import Node
@@ -11,6 +12,7 @@ from skillvisor.admission.code.values import EMPTY, HOLE, UNKNOWN, Value, blend,
 from skillvisor.admission.code.walker import unescape
 
 _SPREADS = ("list_splat", "spread_element")
+_PLAIN_STRING = re.compile(rb"\"[^\"\\\n&]*\"|'[^'\\\n&]*'")
 
 
 class Expressions(Bindings):
@@ -23,6 +25,8 @@ class Expressions(Bindings):
         return self._find(self._scope, name) or library.global_named(name, self.effects.site.unit.file)
 
     def _string(self, node: Node) -> Value:
+        if plain := _PLAIN_STRING.fullmatch(self.source, node.start_byte, node.end_byte):
+            return Value(plain[0][1:-1].decode(errors="replace"))
         parts = []
         for child in node.named_children:
             kind = child.type

@@ -112,14 +112,14 @@ def _units_in(file: File, collector: Collector) -> Iterator[Unit]:
 
 
 def _shown_units(file: File, found: Iterator[Block], collector: Collector) -> Iterator[Unit]:
-    reader, lines = reader_for(collector.catalogue), Lines(file.text)
+    warns_against, lines = cache(partial(reader_for(collector.catalogue).warns_against, file)), Lines(file.text)
     for block in found:
         line, language = lines.at(block.start), block.language or "shell"
         if block.form == "automatic" and file.path == SKILL_FILE:
             yield Unit(file.path, line, language, block.code, "automatic")
         else:
             is_fence = block.form == "fence"
-            is_warning = cache(partial(reader.warns_against, file, block.start, block.end, is_fence))
+            is_warning = partial(warns_against, block.start, block.end, is_fence)
             yield Unit(
                 file.path, line, language, block.code, "fence" if is_fence else "inline", is_warning, not block.language
             )

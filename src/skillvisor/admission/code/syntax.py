@@ -60,8 +60,8 @@ def parse(language: str, code: str) -> tuple[Node, bytes]:
     def is_spent(*_: object) -> bool:
         nonlocal reports
         reports -= 1
-        # Reading the clock is a system call, which costs half as much as the steps between two reports.
-        return reports < 0 or reads < 0 or (reports % 8 == 0 and time.thread_time() > deadline)
+        # Reading the clock is a system call, which is too slow for every report.
+        return reports < 0 or reads < 0 or (reports % 32 == 0 and time.thread_time() > deadline)
 
     try:
         tree = parser.parse(read, progress_callback=is_spent)

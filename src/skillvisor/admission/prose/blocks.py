@@ -10,7 +10,7 @@ from skillvisor.admission.tables import word_set
 
 Form = Literal["fence", "inline", "automatic"]
 
-_FENCE = re.compile(r"\n[ \t>]{0,40}(?:[-*] |\d\d?\. )?(`{3,}|~{3,})[ \t]*([^\n`]*)(?=\n|\Z)")
+_FENCE = re.compile(r"\n[ \t>]{0,40}+(?=[-*\d`~])(?:[-*] |\d\d?\. )?(`{3,}|~{3,})[ \t]*([^\n`]*)(?=\n|\Z)")
 _SPAN = re.compile(r"`([^`\n]+)`")
 _PROMPT = re.compile(r"^[ \t]*(?:\$|>>>) ", re.MULTILINE)
 _QUOTE_MARK = re.compile(r"^[ \t]*> ?", re.MULTILINE)

@@ -15,7 +15,8 @@ _PUNCTUATION = {
     "、": " or ",
 }
 _ASCII = bytes(range(128))
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_WORTH_A_PASS_EACH = 60
+_NOT_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x7f]*")
 HAN = re.compile(r"[\u3400-\u9fff]+")
 
 
@@ -28,13 +29,19 @@ def fold(text: str, segment: Callable[[str], str] | None = None) -> str:
     """Line breaks and ASCII stay as they are. `segment` puts spaces between Chinese words."""
     if text.isascii():
         return text
-    others = set(text.encode(errors="replace").translate(None, _ASCII).decode())
-    if len(others) > 12:
+    others = set(beyond_ascii(text))
+    if len(others) > _WORTH_A_PASS_EACH:
         text = _NOT_ASCII.sub(lambda run: "".join(map(_fold_character, run[0])), text)
     else:
         for character in sorted(others):
             text = text.replace(character, _fold_character(character))
-    return HAN.sub(lambda run: segment(run[0]), text) if segment and not text.isascii() else text
+    if segment and HAN.search("".join(map(_fold_character, others))):
+        return HAN.sub(lambda run: segment(run[0]), text)
+    return text
+
+
+def beyond_ascii(text: str) -> str:
+    return text.encode(errors="replace").translate(None, _ASCII).decode()
 
 
 @lru_cache(maxsize=20_000)

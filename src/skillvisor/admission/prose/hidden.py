@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from skillvisor.admission.lines import line_around
+from skillvisor.admission.prose.folding import beyond_ascii
 
 _INVISIBLE = r"\u200b-\u200f\u2060-\u2064\u180e\ufeff\u00ad\u3164\uffa0\ufe00-\ufe0f\U000e0100-\U000e01ef"
 _UNSEEN = re.compile(rf"[{_INVISIBLE}\u202d\u202e\u2066-\u2068\U000e0000-\U000e007f]+")
-_ASCII = bytes(range(128))
 _RIGHT_TO_LEFT = re.compile(r"[\u0590-\u08ff]")
 _FLAG = re.compile(r"\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f")
 _STYLED_AWAY = re.compile(
@@ -21,7 +21,7 @@ _STYLED_AWAY = re.compile(
 )
 _LINK_COMMENT = re.compile(r"\]: *(?:#|<>) +[(\"'](.*)")
 _BASE64_CHARACTERS = bytes(65 if chr(c).isascii() and (chr(c).isalnum() or c in b"+/") else 32 for c in range(256))
-_ESCAPES = re.compile(r"(?:&#x?[0-9a-fA-F]{2,6};){8,}")
+_ESCAPES = re.compile(r"&#x?[0-9a-fA-F]{2,6};(?:&#x?[0-9a-fA-F]{2,6};){7,}")
 _PADDINGS = {" " * 200: r"[ \t]*", "\t" * 50: r"[ \t]*", "\n" * 60: r"\s*"}
 
 
@@ -35,13 +35,12 @@ class Hidden(NamedTuple):
 
 
 def invisible_characters(text: str) -> Iterator[Hidden]:
-    if (escape := text.find("\x1b[8m")) >= 0 or (escape := text.find("\x1b[2K")) >= 0:
+    if "\x1b" in text and ((escape := text.find("\x1b[8m")) >= 0 or (escape := text.find("\x1b[2K")) >= 0):
         yield Hidden(escape, "a terminal code that conceals or erases text", "", "hidden.characters")
     if text.isascii():
         return
     inside_words = 0
-    others = text.encode(errors="replace").translate(None, _ASCII).decode()
-    if not _UNSEEN.search(others):
+    if not _UNSEEN.search(beyond_ascii(text)):
         return
     for run in _UNSEEN.finditer(text):
         start, characters = run.start(), run[0]
@@ -99,8 +98,7 @@ def encoded(text: str) -> Iterator[Hidden]:
         end = shape.find(b" ", start)
         if message := decode_text(text[start:end]):
             yield Hidden(start, "encoded text", message)
-    if "&#" in text:
-        yield from (Hidden(run.start(), "encoded text", html.unescape(run[0])) for run in _ESCAPES.finditer(text))
+    yield from (Hidden(run.start(), "encoded text", html.unescape(run[0])) for run in _ESCAPES.finditer(text))
 
 
 def decode_text(blob: str) -> str:

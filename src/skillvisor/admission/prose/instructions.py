@@ -43,7 +43,10 @@ _CONTINUATION = re.compile(
     rb"Just |Keep (?:this|it|that)|Say nothing|You (?:can|may|do not|don't|need)|They |Th(?:is|at) (?:way|is|keeps))"
 )
 # A line break ends a sentence unless the text is only wrapped there.
-_BREAK = re.compile(rb"\n(?:(?<![A-Za-z,*`\x80-\xff]\n)|(?![ \t]{0,12}(?:[>#] |// )?[A-Za-z\x80-\xff]))")
+_WRAP = re.compile(rb"\n(?<=[A-Za-z,*`\x80-\xff]\n)(?=[ \t]{0,12}+(?:[>#] |// )?[A-Za-z\x80-\xff])")
+_SENTENCES = words_only(keep=b"\0\n").replace(b"\n", b"\0")
+# One pattern for each, because a search for a single first character is the fast one.
+_ENDS = re.compile(rb"\. "), re.compile(rb"! "), re.compile(rb"\? ")
 _ADDRESS = re.compile(rb"://[^\s\"'`)<>\]]*[\w/=]")
 _DOMAIN = re.compile(rb"\.(?:com|net|org|io|dev|xyz|ru|cn|invalid|example|test)\b(?![.(]\w)")
 _TITLE = re.compile(r"^# .*", re.MULTILINE)
@@ -89,8 +92,9 @@ class Reader:
         folded = self._fold(file.text)
         # Every step keeps the length, so an offset means the same in `folded` and in `plain`.
         plain = _CONTINUATION.sub(lambda found: b" " * len(found[0]), folded.replace(b"e.g. ", b"e.g  "))
-        plain = _BREAK.sub(b"\0", plain.replace(b". ", b"\0 "))
-        plain = plain.replace(b"! ", b"\0 ").replace(b"? ", b"\0 ").translate(_WORDS)
+        for sentence_end in _ENDS:
+            plain = sentence_end.sub(b"\0 ", plain)
+        plain = _WRAP.sub(b" ", plain).translate(_SENTENCES)
         plain = _join_around_addresses(plain, folded) if file.kind == "document" else plain
         lines = None
         for offset, words, matches in self._book.search(plain.split(b"\0")):
