@@ -174,6 +174,13 @@ class Skillvisor:
         with self._call() as workspace:
             return quarantine(workspace, _text(ref), reason)
 
+    def report_outcome(self, ref: Ref, session: str, outcome: str) -> None:
+        """Tell a canary what a check outside the skill found of one task: valid, invalid or critical."""
+        from skillvisor.rollout.canary import report
+
+        with self._call() as workspace:
+            report(workspace, _text(ref), session, outcome)
+
     def release(self, ref: Ref) -> "Stopped":
         from skillvisor.delivery.stopping import release
 

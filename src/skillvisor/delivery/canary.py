@@ -7,7 +7,7 @@ where there is none, and ends when any other version is approved. Whatever is wr
 import json
 from typing import NamedTuple
 
-from skillvisor.delivery import copies, resolve
+from skillvisor.delivery import clearance, copies, resolve
 from skillvisor.delivery.workspace import Workspace
 from skillvisor.errors import SkillvisorError
 from skillvisor.records import from_plain, to_plain
@@ -62,8 +62,7 @@ def route(workspace: Workspace, version: Version, digest: str, session: str) -> 
         if cause := _critical_failure(workspace, chosen):
             trip(workspace, chosen, cause)
             return version, version.standing
-        # A node that cannot fetch the canary's bytes goes on with those it has.
-        store.manifest(workspace.home, trial.digest)
+        _check_usable(workspace, trial)
     except StorageError:
         raise
     except SkillvisorError:
@@ -73,8 +72,6 @@ def route(workspace: Workspace, version: Version, digest: str, session: str) -> 
 
 def in_force(workspace: Workspace, baseline: Version) -> tuple[Route, Version]:
     """The route on this approved version and the version that it leads to. Raises with the reason if there is none."""
-    from skillvisor.delivery.clearance import signed_approval
-
     home = workspace.home
     statement = unseal(baseline.canary, _PREDICATE_TYPE, workspace.find_issuer)
     try:
@@ -90,7 +87,7 @@ def in_force(workspace: Workspace, baseline: Version) -> tuple[Route, Version]:
     if chosen.expires_at <= home.now():
         raise _ended(f"its term was over at {chosen.expires_at}")
     # Otherwise any trusted key could put somebody else's superseded version back in use.
-    if signed_approval(workspace, trial).approval.issuer != statement.issuer.keyid:
+    if clearance.signed_approval(workspace, trial).approval.issuer != statement.issuer.keyid:
         raise _ended("whoever signed its route did not approve its digest")
     return chosen, trial
 
@@ -106,6 +103,14 @@ def trip(workspace: Workspace, chosen: Route, cause: str) -> None:
         if stops.put(home, chosen.digest, Stop(QUARANTINED, reason, workspace.actor, home.now()), ["*"]):
             workspace.record("skill.quarantined", chosen.id, chosen.digest, reason=reason, code=CRITICAL)
             workspace.has_changed = True
+
+
+def _check_usable(workspace: Workspace, trial: Version) -> None:
+    """A node whose policy forbids the canary, or that cannot fetch its bytes, goes on with what it has."""
+    envelopes = catalogue.approvals(workspace.home, trial)
+    approval = clearance.first_valid(workspace, trial.id, trial.digest, envelopes, for_use=True).approval
+    clearance.authorise_load(workspace, trial, approval, CHANNEL, clearance.Trace())
+    store.manifest(workspace.home, trial.digest)
 
 
 def _is_fixed(workspace: Workspace, version: Version) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
-from skillvisor.delivery import copies, lockfile, locking, origins, pins, saving
+from skillvisor.delivery import canary, copies, lockfile, locking, origins, pins, saving
 from skillvisor.delivery.approve import Admitted
 from skillvisor.delivery.clearance import Cleared, Signed
 from skillvisor.delivery.intake import Wanted
@@ -35,7 +35,8 @@ def project_for_saving(workspace: Workspace) -> Project:
 def keep_approved(workspace: Workspace, reference: Reference, cleared: Sequence[Cleared]) -> list[str]:
     """Carry out `:save` and `:install` for skills that need no new approval."""
     if unfit := [one for one in cleared if one.channel not in STANDINGS]:
-        state = "not approved" if unfit[0].channel == UNTRUSTED_CHANNEL else "being edited under `dev`"
+        states = {UNTRUSTED_CHANNEL: "not approved", canary.CHANNEL: "a canary on trial"}
+        state = states.get(unfit[0].channel, "being edited under `dev`")
         raise Refusal("not_approved", f"It is {state}, so it was not kept.", "Review it with `skillvisor add REF`.")
     if reference.save:
         project_for_saving(workspace)

@@ -13,7 +13,6 @@ from xml.etree import ElementTree
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-import skillvisor
 from skillvisor.delivery.workspace import Workspace
 from skillvisor.errors import SkillvisorError, UsageError
 from skillvisor.rollout import evidence
@@ -21,6 +20,7 @@ from skillvisor.skill.digest import digest_bytes
 
 KIND = "build"
 _NAME = "skillvisor"
+_PACKAGE = Path(__file__).parents[1]
 _MOST_NAMED = 5
 
 
@@ -88,9 +88,8 @@ def _sbom(installed: dict[str, str], wheel_digest: str) -> dict[str, Any]:
 
 
 def _differing(wheel: str) -> list[str]:
-    package = Path(skillvisor.__file__).parent
-    files = (path for path in package.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
-    here = {path.relative_to(package.parent).as_posix(): path.read_bytes() for path in files}
+    files = (path for path in _PACKAGE.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    here = {path.relative_to(_PACKAGE.parent).as_posix(): path.read_bytes() for path in files}
     with _reading(wheel, "a wheel"), zipfile.ZipFile(wheel) as archive:
         built = {name: archive.read(name) for name in archive.namelist() if name.startswith(f"{_NAME}/")}
     return sorted(name for name in here | built if here.get(name) != built.get(name))

@@ -144,9 +144,7 @@ class _Judge:
     def _experiment(self, facts: Facts) -> Iterator[Check]:
         sql = "SELECT digest FROM events WHERE type = ?"
         plans = {digest for (digest,) in self._workspace.home.db.query(sql, REGISTERED)}
-        found = (
-            f"{facts['name']}, {facts['plan'][:19]}, {facts['trials']:,} trials; one of {len(plans)} registered here"
-        )
+        found = "{name}, {plan:.19}, {trials:,} trials, run {runs}; one of {} registered".format(len(plans), **facts)
         yield _check(facts["plan"] in plans, "The plan was registered before the first trial", found)
         for one in facts["checks"]:
             yield _check(one["is_met"], f"{one['model']}: {one['criterion']}", one["found"])

@@ -26,6 +26,7 @@ from skillvisor.state.home import Home
 MODULES = (
     "health",
     "alerts",
+    "canaries",
     "bearers",
     "openapi",
     "views",

@@ -4,13 +4,16 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from skillvisor.agents import folders
 from skillvisor.agents.survey.entries import Entry
 from skillvisor.agents.survey.inventory import Inventory
 from skillvisor.policy.capabilities import KINDS, TIERS
 from skillvisor.skill.text import one_line
+
+if TYPE_CHECKING:
+    import jinja2
 
 _COLUMNS = (
     *("name", "path", "scope", "agents", "origin", "owner", "resident_tokens", "body_tokens", "files", "size", "uses"),
@@ -31,28 +34,34 @@ def as_csv(inventory: Inventory) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(_COLUMNS)
-    writer.writerows([_cell(getattr(entry, column)) for column in _COLUMNS] for entry in inventory.skills)
+    writer.writerows([as_cell(getattr(entry, column)) for column in _COLUMNS] for entry in inventory.skills)
     return text.getvalue()
 
 
-def as_html(inventory: Inventory, made_at: str) -> str:
+def environment(package: str) -> "jinja2.Environment":
+    """For the templates of a package. They can include this one's style.html."""
     import jinja2
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
+    made = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name, ".") for name in (package, "skillvisor.agents.survey")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=lambda value: one_line(value) if type(value) is str else value,
     )
-    environment.filters |= {"short": folders.shorten, "n": "{:,}".format, "percent": "{:.0%}".format, "agent": title}
+    made.filters |= {"short": folders.shorten, "n": "{:,}".format, "percent": "{:.0%}".format, "agent": title}
+    return made
+
+
+def as_html(inventory: Inventory, made_at: str) -> str:
     skills = inventory.skills
     heaviest = sorted(skills, key=lambda entry: -entry.resident_tokens)[:10]
     capable = sorted((one for one in skills if one.capabilities), key=lambda one: one.risk, reverse=True)
     matrix = [(entry, _by_kind(entry)) for entry in capable]
     counts = Counter(kind for _, row in matrix for kind in row)
-    return environment.get_template("report.html").render(
+    template = environment(__package__).get_template("report.html")
+    return template.render(
         **inventory._asdict(),
         made_at=made_at,
         most=_MOST_ROWS,
@@ -69,7 +78,7 @@ def title(agent: str) -> str:
     return folders.AGENTS[agent].title if agent else "All installed"
 
 
-def _cell(value: object) -> object:
+def as_cell(value: object) -> object:
     if value is None or isinstance(value, int):
         return value
     text = one_line("; ".join(value) if isinstance(value, list | dict) else str(value))

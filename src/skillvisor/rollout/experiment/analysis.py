@@ -122,7 +122,7 @@ class _Analyst:
         plan, criteria = self._plan, self._plan.criteria
         # With no resident skill the baseline has no skills at all. That control would flatter every other condition.
         main = _grouped((one for one in results if one.resident), lambda one: one.condition)
-        conditions = {name: self._summary(name, main[name]) for name in plan.conditions}
+        conditions: dict[str, Summary] = {name: self._summary(name, main[name]) for name in plan.conditions}
         others = [name for name in plan.conditions if name != criteria.baseline]
         comparisons = {name: self._comparison(name, main[name], main[criteria.baseline]) for name in others}
         answered = [one for one in results if not one.error]

@@ -22,6 +22,7 @@ from skillvisor.rollout.experiment.analysis import ModelAnalysis
 from skillvisor.rollout.experiment.design import Trial
 from skillvisor.rollout.experiment.endpoint import Endpoint, Halted, Purse
 from skillvisor.rollout.experiment.lab import Lab
+from skillvisor.rollout.experiment.located import Place
 from skillvisor.rollout.experiment.plan import WORKFLOW, Study, read
 from skillvisor.rollout.experiment.records import Answered, Journal
 from skillvisor.rollout.gates import EXPERIMENT, REGISTERED
@@ -175,6 +176,7 @@ class _Run:
             trajectories = f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
         checks = [{"model": one.model, **check._asdict()} for one in outcome.models for check in one.checks]
         facts = {name: getattr(outcome, name) for name in ("name", "plan", "trials", "errors", "spent", "power")}
+        facts["runs"] = _count(self._workspace, _CONCLUDED, outcome.plan) + 1
         with self._workspace.home.db.transaction():
             self._workspace.record(_CONCLUDED, outcome.name, outcome.plan)
             evidence.record(self._workspace, EXPERIMENT, facts | {"trajectories": trajectories, "checks": checks})
@@ -185,13 +187,12 @@ class _Run:
 
 def _check_models(workspace: Workspace, study: Study, *, needs_keys: bool) -> None:
     plan, fault = study.plan, study.plan_file.fault
-    for name, check in (("data_class", settings.data_class), ("grant", settings.grant)):
-        try:
-            check(workspace.config, getattr(plan, name) or trial.GRANT)  # type: ignore[arg-type]
-        except SkillvisorError as error:
-            raise fault((name,), str(error).rstrip(".")) from None
+    with study.plan_file.blaming(("data_class",)):
+        data_class = settings.data_class(workspace.config, plan.data_class)
+    with study.plan_file.blaming(("grant",)):
+        settings.grant(workspace.config, plan.grant or trial.GRANT)
     for number, model in enumerate(plan.model):
-        if not may_send(settings.data_class(workspace.config, plan.data_class), model.url):
+        if not may_send(data_class, model.url):
             message = fault(("model", number, "url"), f"{plan.data_class} data may not be sent there").message
             raise Refusal("denied", message, "Use a model that the data class allows.")
         if needs_keys and model.key_variable and not os.environ.get(model.key_variable, "").strip():
@@ -202,7 +203,7 @@ def _check_skills(study: Study, lab: Lab) -> None:
     if (most := max(study.plan.factors.resident)) > len(lab.pool):
         cause = f"{most} skills cannot be resident, because `skills` gives only {len(lab.pool)} that can"
         raise study.plan_file.fault(("factors", "resident"), cause)
-    wanted = {}
+    wanted: dict[str, Place] = {}
     for number, task in study.tasks.items():
         steps = task.workflow if WORKFLOW in study.plan.conditions else []
         wanted |= {step.skill: ("task", number, "workflow") for step in steps if step.skill not in wanted}

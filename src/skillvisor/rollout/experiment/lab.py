@@ -19,6 +19,7 @@ from skillvisor.delivery.triggers import Triggers
 from skillvisor.delivery.workspace import Workspace
 from skillvisor.errors import SkillvisorError
 from skillvisor.records import Failure
+from skillvisor.registry import stops
 from skillvisor.rollout.evidence import digest_of
 from skillvisor.rollout.experiment.plan import Study
 from skillvisor.skill import ids
@@ -26,6 +27,7 @@ from skillvisor.state.config import Config
 from skillvisor.state.database import SQLite
 from skillvisor.state.files import write_atomically, write_tree
 from skillvisor.state.home import Home
+from skillvisor.trust.channels import check_not_stopped
 
 DOOR = "experiment"
 _NO_BUDGET = f"[resident]\nbudget_tokens = {10**9}\n"
@@ -60,7 +62,7 @@ class _Home(Home):
 class Lab:
     def __init__(self, user: Workspace, study: Study, folder: str) -> None:
         path = os.path.join(folder, "lab", digest_of([study.folder, study.plan.skills])[7:15])
-        self._policy, self._study = user.policy, study
+        self._user, self._policy, self._study = user.home, user.policy, study
         self._stock = _Home(path, user.home)
         self.home = _Home(path, user.home, ruled_by=user.home)
         self.left_out: list[Failure] = []
@@ -106,15 +108,17 @@ class Lab:
             added += result.skills
             self.left_out += result.failed
         workspace = self._stocking()
-        usable = [skill for skill in added if self._answers_to_its_name(workspace, skill)]
+        usable = [skill for skill in added if self._is_usable(workspace, skill)]
         rows = resident_rows(workspace, [skill.id for skill in usable])
         return {skill.name: LabSkill(skill.id, skill.digest, rows.get(skill.id, "")) for skill in usable}
 
-    def _answers_to_its_name(self, workspace: Workspace, skill: Summary) -> bool:
+    def _is_usable(self, workspace: Workspace, skill: Summary) -> bool:
+        """A model asks for a skill by its name. What the user has stopped stays stopped here."""
         try:
+            check_not_stopped(stops.find(self._user, skill.id, skill.digest))
             return resolve.by_name(workspace, skill.name) == skill.id
         except SkillvisorError as error:
-            self.left_out.append(Failure(skill.id, error))
+            self.left_out.append(Failure(skill.id, error.about(skill.id)))
             return False
 
 

@@ -3,11 +3,13 @@
 import re
 import tomllib
 from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import msgspec
 
-from skillvisor.errors import UsageError
+from skillvisor.errors import SkillvisorError, UsageError
 from skillvisor.state.files import read_text
 
 Parsed = TypeVar("Parsed")
@@ -46,6 +48,14 @@ class Located:
     def fault(self, place: Place, cause: str) -> UsageError:
         name = ".".join(step for step in place if isinstance(step, str))
         return UsageError("bad_plan", f"{self.path}, line {self._line(place)}: {name}{': ' * bool(name)}{cause}.", _FIX)
+
+    @contextmanager
+    def blaming(self, place: Place) -> Iterator[None]:
+        """What goes wrong inside is a fault of this value."""
+        try:
+            yield
+        except SkillvisorError as error:
+            raise self.fault(place, str(error).rstrip(".")) from None
 
     def _line(self, place: Place) -> int:
         """Where the value starts, or else its table. The parser keeps no positions, so it is asked about prefixes."""

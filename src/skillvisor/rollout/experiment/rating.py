@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from statistics import fmean
 from typing import NamedTuple
 
-from skillvisor.agents.survey.report import _cell as as_cell
+from skillvisor.agents.survey.report import as_cell
 from skillvisor.errors import UsageError
 from skillvisor.rollout.evidence import digest_of
 from skillvisor.rollout.experiment.plan import WORKFLOW

@@ -32,7 +32,7 @@ from skillvisor.state.files import read_text, remove_tree
 GRANT = Grant(("fs.read:.", "fs.write:.", "script.run:*", "tool.use:load_skill"), (READ, WRITE))
 # A model that runs out of steps or words has answered badly. Every other early stop is no fault of its own.
 _OWN_FAULTS = (DONE, "budget_exceeded", "truncated")
-_TOLD = {
+_TOLD: dict[str, str] = {
     INSTALLED: "If a skill in this list fits the task, load it first: call load_skill with its name.",
     RETRIEVAL: "If the task may need a skill that is not loaded, call search_skills, then load_skill with its name.",
 }
