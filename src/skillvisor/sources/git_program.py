@@ -45,7 +45,8 @@ _LOCAL_UPLOAD_PACK = (
     "git -c uploadpack.allowFilter=true -c uploadpack.allowAnySHA1InWant=true"
     " -c pack.compression=0 -c pack.window=0 upload-pack"
 )
-_MOST_OUTPUT = 512 * 1024 * 1024
+# About a million files.
+_MOST_OUTPUT = 128 * 1024 * 1024
 
 
 class Scratch:
