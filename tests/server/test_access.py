@@ -98,7 +98,9 @@ def test_a_key_has_no_more_than_its_holder_has_now(registry):
     assert [one.get("/v1/whoami").status_code for one in (narrow, wide)] == [200, 401]
     machine.ok("access", "delete-key", next(k["id"] for k in machine.ok("access")["keys"] if k["roles"] == ["reader"]))
     assert narrow.get("/v1/whoami").status_code == 401
-    assert made["key"] not in repr(machine.sql("SELECT * FROM credentials")) + machine.cli("log", "--json").out
+    assert (
+        made["key"] not in repr(registry.home.db.query("SELECT * FROM credentials")) + machine.cli("log", "--json").out
+    )
 
 
 def test_nobody_grants_themselves_a_role_or_deletes_anothers_key(registry):

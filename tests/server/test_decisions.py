@@ -65,10 +65,10 @@ def test_requests_that_share_a_transaction_keep_their_own_answers(on_either):
 def test_a_decision_that_cannot_be_logged_is_not_given(registry):
     runner = registry.person("runner", "reader")
     workload = runner.send_json("/v1/workloads")["id"]
-    registry.machine.sql("CREATE TRIGGER full BEFORE INSERT ON events BEGIN SELECT RAISE(ABORT, 'disk full'); END")
+    registry.home.db.query("CREATE TRIGGER full BEFORE INSERT ON events BEGIN SELECT RAISE(ABORT, 'disk full'); END")
     error = runner.refused("/v1/decisions", 503, workload=workload, **READ)
     assert error["code"] == "log_unwritable" and str(registry.machine.home) not in str(error)
-    registry.machine.sql("DROP TRIGGER full")
+    registry.home.db.query("DROP TRIGGER full")
     assert runner.send_json("/v1/decisions", workload=workload, **READ)["allowed"]
 
 

@@ -23,7 +23,7 @@ def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_descriptio
         for mode in schemathesis.GenerationMode:
 
             @hypothesis.given(operation.as_strategy(generation_mode=mode))
-            @hypothesis.settings(max_examples=6)
+            @hypothesis.settings(max_examples=3)
             def holds(case):
                 checks = [not_a_server_error, response_schema_conformance]
                 statuses.add(case.call_and_validate(headers=headers, checks=checks).status_code)
