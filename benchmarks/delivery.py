@@ -8,6 +8,7 @@
 
 import argparse
 import itertools
+import json
 import shutil
 import statistics
 import subprocess
@@ -87,7 +88,9 @@ def time_adds(arguments: argparse.Namespace, source: Path, scratch: Path) -> Non
 
 def time_large(arguments: argparse.Namespace, scratch: Path) -> None:
     user = User(scratch / "large", arguments.node)
-    added = user.run(SKILLVISOR, "add", arguments.large, *APPROVE)
+    scanned = subprocess.run([SKILLVISOR, "scan", arguments.large, "--json"], capture_output=True, check=False).stdout
+    waivers = {f"--waive={finding['rule']}" for finding in json.loads(scanned)["skills"][0]["findings"]}
+    added = user.run(SKILLVISOR, "add", arguments.large, *APPROVE, *waivers, "--reason", "a benchmark")
     use = partial(user.run, arguments.skills, "use", arguments.large)
     ours, theirs = in_turns([partial(user.run, SKILLVISOR, "load", arguments.large), use], 10)
     print(f"\n{describe([arguments.large])}: `add` {added}; `load` {ours}; `skills use` {theirs}.")
