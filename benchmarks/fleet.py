@@ -97,8 +97,11 @@ def end(child: int) -> None:
 
 
 def cpu_seconds(pids: list[int]) -> float:
-    threads = (path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
-    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+    ticks = 0
+    for pid in pids:
+        with suppress(FileNotFoundError):
+            ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]))
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def seconds_of(stamp: str) -> float:

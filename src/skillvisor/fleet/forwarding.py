@@ -29,6 +29,7 @@ _OUTCOMES = (
     *("quarantined", "released", "revoked", "trusted", "distrusted"),
 )
 _LONGEST = 256
+_ORDERED = '"actor":"registry","door":"sync"'
 _TYPE = r"^[A-Za-z_-]{1,30}(\.[A-Za-z_-]{1,30}){1,3}(?!\n)$"
 
 _Text = Annotated[str, msgspec.Meta(max_length=_LONGEST)]
@@ -65,7 +66,8 @@ def receive(home: Home, node: str, events: Sequence[Forwarded]) -> int:
 
 
 def _is_wanted(record: chain.Record) -> bool:
-    is_own = not record.type.startswith("node.") and record.content != chain.ERASED
+    # What the registry itself ordered is no news to it; the acknowledgement speaks for that.
+    is_own = not record.type.startswith("node.") and record.content != chain.ERASED and _ORDERED not in record.content
     # One event that the registry would refuse must not hold up all that follow it.
     return is_own and record.type.rpartition(".")[2] in _OUTCOMES and bool(re.match(_TYPE, record.type))
 

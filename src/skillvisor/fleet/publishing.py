@@ -68,6 +68,12 @@ def publish(home: Home, *, everything: bool = False) -> int:
     return number
 
 
+def pulse(home: Home) -> object:
+    """One query, whose answer changes with every approval, withdrawal and publication. Edited files do not show."""
+    state = "SELECT value FROM registry_state WHERE name = 'publication'"
+    return home.db.query(f"SELECT ({_LAST_STOP}), (SELECT MAX(changed) FROM versions), ({state})")
+
+
 def heartbeat(home: Home) -> bytes:
     """The timestamp, signed afresh if it has aged, over all that has been approved and revoked so far."""
     publish(home)

@@ -111,7 +111,8 @@ class Watch:
 
     def _sync_within(self, seconds: float, after: float = 0) -> None:
         self._due = min(self._due, time.time() + after + random.uniform(0, seconds))
-        self._wake.set()
+        if self._due - time.time() < _FORWARD_SECONDS:
+            self._wake.set()
 
 
 def _pause(failures: int) -> float:

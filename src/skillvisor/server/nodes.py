@@ -161,9 +161,13 @@ async def stream_events(call: Call, given: Subscription) -> Response:
 async def publish(server: "Server") -> None:
     feed = _feed(server)
     await run_in_threadpool(ledger.remember, server.home, "url", server.url)
+    last = None
     while not server.stopping.is_set():
-        if (publication := await run_in_threadpool(publishing.publish, server.home)) != feed.publication:
-            feed.announce(publication)
+        # The second is part of it, so that an edited policy is noticed too.
+        if (pulse := (await run_in_threadpool(publishing.pulse, server.home), int(time.monotonic()))) != last:
+            last, publication = pulse, await run_in_threadpool(publishing.publish, server.home)
+            if publication != feed.publication:
+                feed.announce(publication)
         await asyncio.sleep(_POLL_SECONDS)
     feed.announce(feed.publication)
 
