@@ -62,7 +62,7 @@ def test_suffixes_digests_and_revisions():
 @pytest.mark.parametrize(
     ("text", "expected", "rev", "publisher"),
     [
-        ("./a/../pdf/SKILL.md", "/work/pdf", "", "_local"),
+        ("./a/../pdf/SKILL.md", "/project/pdf", "", "_local"),
         ("/x.tar.gz#pdf", "/x.tar.gz#pdf", "", "_local"),
         (
             "git+ssh://git@Host.example:2222/g/p.git#a/b/",
@@ -94,7 +94,7 @@ def test_suffixes_digests_and_revisions():
     ],
 )
 def test_locators(text, expected, rev, publisher):
-    reference = parse_locator(text, "/work")
+    reference = parse_locator(text, "/project")
     assert (reference.id, reference.rev, publisher_of(reference.id)) == (expected, rev, publisher)
 
 
@@ -112,7 +112,7 @@ def test_locators(text, expected, rev, publisher):
 )
 def test_locators_that_are_refused(text):
     with pytest.raises(SkillvisorError):
-        parse_locator(text, "/work")
+        parse_locator(text, "/project")
 
 
 def test_a_credential_in_a_url_is_refused_and_not_repeated():
