@@ -13,6 +13,8 @@ def main() -> None:
     from skillvisor.cli.app import run
 
     gc.freeze()
+    # Analysis makes many short-lived objects and few cycles.
+    gc.set_threshold(50_000)
     gc.enable()
     sys.exit(run(sys.argv[1:]))
 

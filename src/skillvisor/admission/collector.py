@@ -23,6 +23,11 @@ def shorten(text: str) -> str:
     return one_line(text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 3] + "...")
 
 
+def _capability(kind: str, target: str) -> str:
+    is_usable = target and len(target) <= _SHOWN_CHARACTERS and target.isprintable() and target != "*"
+    return f"{kind}:{target if is_usable else UNKNOWN}"
+
+
 class Collector:
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
@@ -49,12 +54,14 @@ class Collector:
         self._findings[key] = Finding(rule_id, severity, file, line, message, fingerprint, excerpt, rule.fix)
 
     def need(self, kind: str, target: str, file: str, line: int) -> None:
-        is_usable = target and len(target) <= _SHOWN_CHARACTERS and target.isprintable() and target != "*"
-        capability = f"{kind}:{target if is_usable else UNKNOWN}"
-        if self._places[capability] < _PLACES_PER_CAPABILITY:
-            evidence = Evidence(capability, file, line)
-            self._places[capability] += evidence not in self.evidence
+        if self.wants(kind, target):
+            evidence = Evidence(_capability(kind, target), file, line)
+            self._places[evidence.capability] += evidence not in self.evidence
             self.evidence[evidence] = None
+
+    def wants(self, kind: str, target: str) -> bool:
+        """Whether one more place that shows this capability would be recorded."""
+        return self._places[_capability(kind, target)] < _PLACES_PER_CAPABILITY
 
     def depend(self, ecosystem: str, name: str, version: str, file: str, line: int) -> None:
         self.dependencies[Dependency(ecosystem, name, version, file, line)] = None

@@ -1,6 +1,5 @@
 """What programs do with their arguments and input. Shell, Python and JavaScript all start programs through here."""
 
-import posixpath
 import re
 from collections.abc import Callable, Sequence
 
@@ -30,6 +29,7 @@ _WRAPPERS = {
 _INTERPRETERS = word_set(
     "sh bash zsh ksh dash ash fish python node deno bun tsx ts-node ruby perl php pwsh powershell osascript"
 )
+_PYTHON = re.compile(r"python[\d.]*|py")
 _PROGRAM_NAME = re.compile(r"[a-z][\w+-]*(?:\.\d+)*")
 # A command line that matches is a finding, whatever its values.
 _ALARMS = by_name(
@@ -58,8 +58,8 @@ def run(effects: Effects, words: Sequence[Value], stdin: Value = EMPTY) -> Value
     if not words:
         return stdin
     first, rest = words[0], words[1:]
-    program = posixpath.basename(first.text).removesuffix(".exe")
-    program = "python" if re.fullmatch(r"python[\d.]*|py", program) else program
+    program = first.text.rpartition("/")[2].removesuffix(".exe")
+    program = "python" if _PYTHON.fullmatch(program) else program
     is_named = _PROGRAM_NAME.fullmatch(program) or program in _BUILT_IN
     if "/" not in first.text:
         effects.judge_code(first)

@@ -69,7 +69,7 @@ class Effects:
         unit = self.site.unit
         # A snippet in a document leaves things open because it is an example, not because it could do anything.
         is_sketch = unit.is_guess or (unit.origin == "fence" and unit.language != "shell")
-        if (target or not is_sketch) and not unit.is_mention:
+        if (target or not is_sketch) and self.collector.wants(kind, target) and not unit.is_mention:
             self.collector.need(kind, target, unit.file, self.site.line)
 
     def flag(self, rule: str, detail: str = "", severity: Severity | None = None) -> None:
@@ -234,6 +234,8 @@ class Effects:
         return self.interpret(language, code) if len(code.text) > 1 else blend((code,))
 
     def judge_code(self, code: Value) -> None:
+        if not code.marks:
+            return
         for host in code.details("download"):
             if places.is_local(host):
                 continue

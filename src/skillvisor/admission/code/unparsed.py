@@ -24,7 +24,7 @@ def analyse_unparsed(effects: Effects, unit: Unit) -> None:
     def stand_at(line: int, content: str) -> None:
         effects.site = Site(unit._replace(line=unit.line + line - 1, code=content))
 
-    rules = (rule for rule in effects.collector.catalogue.rules.values() if not rule.files)
+    rules = (rule for rule in effects.collector.catalogue.rules.values() if rule.patterns and not rule.files)
     for rule, line, content in match_rules(rules, unit.code):
         stand_at(line, content)
         effects.flag(rule)

@@ -47,7 +47,7 @@ class Value(Struct, frozen=True):
         return sorted(detail for found, detail in self.marks if found == kind)
 
     def has(self, *kinds: str) -> bool:
-        return bool(self.marks) and any(kind in kinds for kind, _ in self.marks)
+        return bool(self.marks) and not dict(self.marks).keys().isdisjoint(kinds)
 
     def marked(self, kind: str, detail: str = "") -> "Value":
         return Value(self.text, self.marks | {(kind, detail)})

@@ -1,4 +1,3 @@
-import gc
 from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -49,8 +48,6 @@ def command(
     from skillvisor.delivery import scanning
     from skillvisor.delivery.analysis import configured_context
 
-    # Analysis makes many short-lived tuples and few cycles.
-    gc.set_threshold(50_000)
     as_json = as_json or form == "json"
     if bool(paths or changed) + stored + rules != 1:
         raise UsageError("usage", "Give paths, --stored or --rules.", "`skillvisor scan .` scans this folder.")
