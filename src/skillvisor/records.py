@@ -7,6 +7,7 @@ from skillvisor.errors import SkillvisorError
 
 Record = TypeVar("Record", bound=NamedTuple)
 
+_TEXTS = tuple[str, ...]
 _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text", tuple: "a list"}
 
 
@@ -51,7 +52,11 @@ def from_plain(kind: type[Record], data: object) -> Record:
         value = tuple(given) if isinstance(given, list) else given
         if type(value) is not expected and (expected, type(value)) != (float, int):
             raise ValueError(f"{name!r} must be {_TYPE_NAMES.get(expected, 'a table')}")
-        if kind.__annotations__[name] == tuple[str, ...] and not all(isinstance(item, str) for item in value):
+        if (
+            expected is tuple
+            and kind.__annotations__[name] == _TEXTS
+            and not all(isinstance(item, str) for item in value)
+        ):
             raise ValueError(f"{name!r} must be a list of text")
         values[name] = value
     return kind(**values)  # type: ignore[call-overload,no-any-return]

@@ -68,8 +68,10 @@ class Config:
 
     def section(self, name: str, kind: type[Record]) -> Record:
         """The user's settings, and over them the machine's. A project's are asked for by name, from `project`."""
+        if name not in self.system.tables:
+            return self.user.section(name, kind)
         system = self.system.section(name, kind)
-        fixed = {field: getattr(system, field) for field in self.system.tables.get(name, {})}
+        fixed = {field: getattr(system, field) for field in self.system.tables[name]}
         return self.user.section(name, kind)._replace(**fixed)
 
     @property

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from stat import S_ISREG
 
 from skillvisor.errors import SkillvisorError
 
@@ -12,14 +13,15 @@ TEMPORARY_PREFIX = ".skillvisor-"
 def read_text(path: str, limit: int = 1024 * 1024) -> str | None:
     """A UTF-8 file that a person may have edited, with `\\n` line ends; None if it is absent."""
     try:
-        size = os.stat(path).st_size
+        status = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    if size > limit or not os.path.isfile(path):
+    if status.st_size > limit or not S_ISREG(status.st_mode):
         raise SkillvisorError("bad_file", f"{path} is not a file of at most {limit:,} bytes.", "Replace or remove it.")
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            return file.read()
+        # A text stream takes longer to set up than these files take to read.
+        with open(path, "rb", buffering=0) as file:
+            return file.read().decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError:
         raise SkillvisorError("bad_file", f"{path} is not UTF-8.", "Save it as UTF-8.") from None
 
