@@ -1,10 +1,10 @@
--- The hash of the archive that the .well-known and hub views serve for a digest with these executables.
+-- The hash of the archive that the .well-known and hub views serve for one approval of a digest.
 CREATE TABLE archives (
     key TEXT NOT NULL,
     digest TEXT NOT NULL,
-    executables TEXT NOT NULL,
+    approved_at TEXT NOT NULL,
     sha256 TEXT NOT NULL,
-    PRIMARY KEY (key, digest, executables)
+    PRIMARY KEY (key, digest, approved_at)
 );
 CREATE INDEX archives_by_hash ON archives (sha256);
 
