@@ -46,7 +46,7 @@ def over_mcp(user: User, requests: list[tuple[str, dict[str, object]]]) -> list[
 def tokens(corpus: Path, tokenizer_file: Path, folder: Path) -> None:
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(str(tokenizer_file))
+    tokenizer = Tokenizer.from_file(str(tokenizer_file)).compile()
 
     def count(text: str) -> int:
         return len(tokenizer.encode(text).ids)

@@ -83,7 +83,7 @@ def test_a_fall_past_a_hundred_slots_is_found():
         for size in (10, 100, 200)
     ]
     slots = analyse(PLAN, results)[0].slots
-    assert slots[100].high == 0 and slots[200].high < 0
+    assert slots[100].low < 0 < slots[100].high and slots[200].high < 0
 
 
 def test_power_grows_with_pairs_and_names_how_many_it_takes():
@@ -99,3 +99,8 @@ def test_the_closed_forms_agree_with_scipy():
     assert share(56, 70)[1:] == pytest.approx(tuple(wilson))
     assert difference(share(70, 70), share(0, 70)).high == pytest.approx(1)
     assert difference(share(0, 0), share(1, 2)) is None
+
+
+def test_a_share_that_never_varied_is_not_certain():
+    (found,) = analyse(PLAN, [result(task, passed=True) for task in range(5)])
+    assert found.conditions["installed"].metrics["task_pass"] == pytest.approx((1, 0.025 ** (1 / 5), 1))

@@ -214,7 +214,7 @@ def test_rating_is_blind(machine, study):
     assert not any(word in text for word in ("installed", "explicit", "reader", trials(outcome)[0]["block"]))
     codes = [row["code"] for row in csv.DictReader(io.StringIO(text))]
     filled = machine.root / "filled.csv"
-    filled.write_text("Code;Rating\r\n" + "".join(f"{code}; 4\r\n" for code in codes), "utf-8-sig")
+    filled.write_text("Code;Rating\r\n" + "".join(f"{code}; 4.0\r\n" for code in codes), "utf-8-sig")
     rated = machine.ok("rollout", "experiment", path, "--ratings", filled)["ratings"]
     assert [(one["condition"], one["ratings"], one["mean"]) for one in rated] == [
         ("explicit", 2, 4),

@@ -18,6 +18,7 @@ Estimates = dict[str, Estimate | None]
 # The number of resident skills from which triggering is claimed to be unreliable.
 SLOTS = 100
 _TRIGGERS = ("trigger_precision", "trigger_recall", "trigger_f1")
+_SHARES = (*_TRIGGERS, "correct_loading", "correct_application", "task_pass", "valid_success")
 _BY_LEVEL = ("trigger_f1", "valid_success")
 
 
@@ -219,21 +220,24 @@ class _Analyst:
 
 
 def _estimate(
-    plan: Plan, statistic: Callable[..., Any], rows: Iterable[Sequence[Result]], name: str
+    plan: Plan, statistic: Callable[..., Any], rows: Sequence[Sequence[Result]], name: str
 ) -> Estimate | None:
     """Each row is one trial, or a pair. `statistic` gets the metric's two sums for each trial of the row."""
     metric, sums = metrics(plan.costs)[name], []
     for task in _grouped(rows, lambda row: row[0].task).values():
         parts = [[part for one in row for part in metric(one)] for row in task]
         sums.append([sum(column) for column in zip(*parts, strict=True)])
-    return inference.interval(statistic, sorted(sums), plan.criteria.confidence, plan.seed)
+    found = inference.interval(statistic, sorted(sums), plan.criteria.confidence, plan.seed)
+    if found and name in _SHARES:
+        return inference.allow_for_unseen(found, len(rows), plan.criteria.confidence, 0 if statistic is _ratio else -1)
+    return found
 
 
 def compare(plan: Plan, pairs: Sequence[Sequence[Result]]) -> tuple[Estimate | None, Estimate | None]:
     """The two figures that decide: the gain in valid success, and the ratio of the costs per valid success."""
     gain = _estimate(plan, _difference, pairs, "valid_success")
     ratio = _estimate(plan, lambda a, b, c, d: (a / b) / (c / d), pairs, "cost_per_valid_success")
-    return gain and inference.allow_for_unseen(gain, len(pairs), plan.criteria.confidence), ratio
+    return gain, ratio
 
 
 def _ratio(part: Any, whole: Any) -> Any:

@@ -58,11 +58,11 @@ def interval(
     return Estimate(float(value), float(low), float(high)) if all(map(isfinite, (value, low, high))) else None
 
 
-def allow_for_unseen(found: Estimate, pairs: int, confidence: float) -> Estimate:
-    """A bootstrap of pairs that never differ has no width, though a rare difference may just not have shown yet."""
-    unseen = float(stats.binomtest(0, pairs).proportion_ci(confidence).high)
+def allow_for_unseen(found: Estimate, count: int, confidence: float, least: float) -> Estimate:
+    """A bootstrap of trials that never differ has no width, though a rare outcome may just not have shown yet."""
+    unseen = float(stats.binomtest(0, count).proportion_ci(confidence).high)
     low, high = min(found.low, found.value - unseen), max(found.high, found.value + unseen)
-    return Estimate(found.value, max(-1.0, low), min(1.0, high))
+    return Estimate(found.value, max(least, low), min(1.0, high))
 
 
 def power(tasks: int, pairs: int, criteria: Criteria, expected: Expectation) -> Power:

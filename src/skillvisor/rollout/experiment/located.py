@@ -43,6 +43,7 @@ class Located:
             if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
                 place, cause = (*place, unknown[1]), "there is no such setting"
             cause = cause.replace("Object missing required field", "it lacks").replace("Invalid enum", "no such")
+            cause = re.sub(r"Expected `str` matching regex.*", "it must be one line of text", cause)
             raise self.fault(place, cause[0].lower() + cause[1:]) from None
 
     def fault(self, place: Place, cause: str) -> UsageError:

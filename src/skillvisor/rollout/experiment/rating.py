@@ -37,6 +37,7 @@ def sheet(results: Iterable[Answered], secret: str) -> str:
 
 def summarise(results: Iterable[Answered], secret: str, paths: Iterable[str]) -> list[Rated]:
     coded, given = _coded(results, secret), defaultdict(list)
+    csv.field_size_limit(_MOST_BYTES)
     for path in paths:
         text = read_text(path, _MOST_BYTES) or ""
         header = text.partition("\n")[0]
@@ -47,7 +48,7 @@ def summarise(results: Iterable[Answered], secret: str, paths: Iterable[str]) ->
             raise _bad(path, 1, "it lacks the columns `code` and `rating`")
         seen = set()
         for row in rows:
-            code, rating = (row["code"] or "").strip(), (row["rating"] or "").strip()
+            code, rating = (row["code"] or "").strip(), (row["rating"] or "").strip().removesuffix(".0")
             if not rating:
                 continue
             if code not in coded or code in seen:
