@@ -147,5 +147,5 @@ class Commands(RuleBasedStateMachine):
 
 
 def test_commands_follow_the_model(tmp_path_factory, monkeypatch):
-    runs = settings(max_examples=int(os.environ.get("FAULTS", 10)), stateful_step_count=25)
+    runs = settings(max_examples=int(os.environ.get("FAULTS", "10")), stateful_step_count=25)
     run_state_machine_as_test(lambda: Commands(tmp_path_factory.mktemp("model"), monkeypatch), settings=runs)

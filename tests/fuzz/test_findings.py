@@ -5,6 +5,7 @@ from tests.fuzz.targets import SEEDS, TARGETS
 FINDINGS = [
     ("reference", b"git@h.i]nvalid:a#b"),
     ("shell_command", b"python -m0'\x0c<<EOF skillvlssion $'\\x20'\x0c<<EOF\n`b`\nEOF"),
+    ("agent_configuration", b"{ //\n //\xff\x0c\n}"),
     ("agent_configuration", b"{\r\n  , /* d */\r }"),
 ]
 
