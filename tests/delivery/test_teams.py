@@ -263,3 +263,33 @@ def test_changes_to_different_skills_merge_to_their_union(tmp_path_factory, seed
         ["git", "merge-file", "-p", "--union", "ours", "base", "theirs"], cwd=folder, text=True
     )
     assert set(lockfile.parse(union)) == {entry for listed in merged.values() for entry in listed}
+
+
+@pytest.mark.parametrize("content", [None, ""])
+def test_ci_does_not_pass_without_its_lock(author, tmp_path, content):
+    ci = author.clone(tmp_path / "ci")
+    write_files(ci.atskills, {"skillvisor.lock": content})
+    assert ci.fails("restore", status=1)["code"] == "not_found"
+    ci.env["SKILLVISOR_SIGNERS_FINGERPRINT"] = author.ok("trust", "team")["fingerprint"]
+    assert ci.fails("restore")["code"] == ci.fails("verify")["code"] == "tampered"
+
+
+def test_ci_does_not_pass_in_the_wrong_folder(author, tmp_path):
+    ci = author.at(tmp_path / "elsewhere")
+    ci.ok("verify")
+    ci.env["SKILLVISOR_SIGNERS_FINGERPRINT"] = author.ok("trust", "team")["fingerprint"]
+    assert ci.fails("verify", status=2)["code"] == "no_project"
+
+
+def test_verify_misses_no_deleted_pin(teammate):
+    lines = teammate.lock.read_text().splitlines(keepends=True)
+    teammate.lock.write_text("".join(line for line in lines if not line.startswith('{"pin"')))
+    assert "no pin" in teammate.fails("verify")["message"]
+    teammate.ok("remove", PDF)
+    teammate.ok("verify")
+
+
+def test_deleting_skill_md_does_not_hide_an_edited_copy(author):
+    author.add(PDF, "--save")
+    write_files(author.atskills / "gh/acme/skills/pdf", {"SKILL.md": None, "run.sh": "edited"})
+    assert author.fails("verify")["code"] == "shadowed"

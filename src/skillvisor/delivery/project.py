@@ -18,6 +18,12 @@ class Project(NamedTuple):
     def folder(self) -> str:
         return f"{self.root}/{FOLDER}"
 
+    @property
+    def has_lock(self) -> bool:
+        """Even a lock that pins nothing has a header."""
+        lock = f"{self.folder}/{LOCK}"
+        return os.path.exists(lock) and os.path.getsize(lock) > 0
+
     def path(self, name: str) -> str:
         """A path in `.atskills/`. A cloned repository must not lead us elsewhere through a link."""
         path = f"{self.folder}/{name}"

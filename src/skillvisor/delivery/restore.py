@@ -64,9 +64,9 @@ def restore(
     """With `accept_older`, a pin also counts where a newer approval has superseded it on this machine."""
     project = team.require_project(workspace)
     team.trust_from_environment(workspace)
-    if not pins.catch_up(workspace):
+    if not (pins.catch_up(workspace) and project.has_lock):
         fix = "Run `skillvisor add` to review what the project holds, or `skillvisor add REF`."
-        raise SkillvisorError("not_found", f"There is no {project.path(LOCK)}.", fix)
+        raise SkillvisorError("not_found", f"{project.path(LOCK)} is missing or empty.", fix)
     result = Added([], [], [], [])
     locked = locked_skills(workspace, project, result.failed)
     missing = {ids.key_of(one.id): one for one in locked if not _is_in_place(workspace, one)}

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from skillvisor.delivery.project import Project
+from skillvisor.delivery.project import LOCK, Project
 from skillvisor.delivery.workspace import Workspace
 from skillvisor.errors import Refusal, SkillvisorError, UsageError
 from skillvisor.skill.digest import digest_bytes
@@ -57,8 +57,12 @@ def trust(workspace: Workspace, fingerprint: str, scopes: Sequence[str] = ()) ->
 
 
 def trust_from_environment(workspace: Workspace) -> None:
-    if workspace.project and (fingerprint := os.environ.get(FINGERPRINT_VARIABLE, "").strip()):
+    """Where the fingerprint is set, the team's project and its lock must be there, or CI would pass on nothing."""
+    if fingerprint := os.environ.get(FINGERPRINT_VARIABLE, "").strip():
         trust(workspace, fingerprint)
+        if not require_project(workspace).has_lock:
+            message = f"{FINGERPRINT_VARIABLE} is set, but .atskills/{LOCK} is missing or empty."
+            raise Refusal("tampered", message, "Take it back from version control.")
 
 
 def list_own_keys(workspace: Workspace, project: Project, envelopes: Iterable[str]) -> None:

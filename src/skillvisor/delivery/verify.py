@@ -16,6 +16,7 @@ from skillvisor.records import Failure, worst
 from skillvisor.registry import catalogue, stops, store
 from skillvisor.registry.catalogue import Version
 from skillvisor.skill import ids
+from skillvisor.skill.digest import SKILL_FILE
 from skillvisor.skill.reference import Reference
 from skillvisor.trust.channels import CANDIDATE
 
@@ -44,8 +45,8 @@ def verify(workspace: Workspace, *, repair: bool = False) -> Verification:
         except SkillvisorError as error:
             failed.append(about(workspace, version.id, error))
     locked: list[Locked] = []
+    team.trust_from_environment(workspace)
     if project:
-        team.trust_from_environment(workspace)
         locked = locked_skills(workspace, project, failed)
         failed += _project_faults(workspace, project, locked)
     for fault in reading.find_faults(home):
@@ -79,6 +80,7 @@ def _project_faults(workspace: Workspace, project: Project, locked: list[Locked]
         try:
             check_bytes(workspace, clear(workspace, one.id, one.signed.approval.digest))
             _check_source_folder(workspace, project, one)
+            _check_copy_is_whole(workspace, project, one)
         except SkillvisorError as error:
             is_absent = catalogue.get(workspace.home, one.id, one.signed.approval.digest) is None
             absent = Refusal("not_approved", "It has not been restored here.", "Run `skillvisor restore`.")
@@ -91,6 +93,10 @@ def _project_faults(workspace: Workspace, project: Project, locked: list[Locked]
             except Refusal as refusal:
                 yield about(workspace, f"the revocation of {entry.digest}", refusal)
     pinned = set(pins.keys(workspace))
+    for skill_id in (project.identify(entry.ref) for entry in entries if entry.kind == lockfile.APPROVAL):
+        if ids.key_of(skill_id) not in pinned:
+            fix = "Take the lock back from version control, or drop the skill with `skillvisor remove REF`."
+            yield about(workspace, skill_id, Refusal("tampered", "The lock has its approval but no pin.", fix))
     for path in copies.below(project, "", workspace.limits):
         folder = f"{project.folder}/{path}"
         if pinned.isdisjoint({folder, ids.key_of(copies.id_at(project, path))}):
@@ -110,6 +116,17 @@ def _check_source_folder(workspace: Workspace, project: Project, locked: Locked)
             raise Refusal(
                 "shadowed", f"It differs from the lock ({changes}).", "Review that with `skillvisor add REF`."
             )
+
+
+def _check_copy_is_whole(workspace: Workspace, project: Project, locked: Locked) -> None:
+    """Without its SKILL.md a copy answers for no skill, so nothing else would compare the files that remain."""
+    path = copies.disk_path(project, locked.id)
+    folder = f"{project.folder}/{path}"
+    if os.path.isdir(folder) and not os.path.lexists(f"{folder}/{SKILL_FILE}"):
+        names = store.manifest(workspace.home, locked.signed.approval.digest)
+        if any(os.path.lexists(f"{folder}/{name}") for name in names):
+            message = f"The copy in .atskills/{path} has lost its {SKILL_FILE}."
+            raise Refusal("shadowed", message, "Take it back from version control, or delete the rest of the copy.")
 
 
 def _with_newlines(files: Mapping[str, bytes]) -> dict[str, bytes]:
