@@ -1,5 +1,6 @@
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -168,3 +169,12 @@ def test_other_sources_are_saved_too_and_never_over_each_other(machine, tmp_path
     assert machine.fails("load", one)["code"] == "shadowed"
     machine.ok("remove", one)
     assert (machine.atskills / "folder/pdf/SKILL.md").read_text() == "Mine"
+
+
+def test_a_save_in_the_home_folder_does_not_take_over_the_repositories_below(machine, commit):
+    home = Path.home()
+    machine.at(home).add(PDF, "--save")
+    repository = machine.at(write_files(home / "src/app", {".git/HEAD": ""}))
+    repository.add(DOCS + "/xls")
+    assert "xls" in repository.lock.read_text()
+    assert "xls" not in machine.at(home).lock.read_text()

@@ -59,7 +59,8 @@ def find_project(cwd: str) -> Project | None:
     folder = cwd
     while folder != (parent := os.path.dirname(folder)):
         if os.path.isdir(os.path.join(folder, FOLDER)):
-            return at(folder)
+            # One save in the home folder must not take the lock away from every repository below it.
+            return repository if repository and folder == home else at(folder)
         # A repository of dotfiles does not make everything in the home folder one project.
         if repository is None and folder != home and os.path.exists(os.path.join(folder, ".git")):
             repository = at(folder)
