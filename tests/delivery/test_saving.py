@@ -178,3 +178,13 @@ def test_a_save_in_the_home_folder_does_not_take_over_the_repositories_below(mac
     repository.add(DOCS + "/xls")
     assert "xls" in repository.lock.read_text()
     assert "xls" not in machine.at(home).lock.read_text()
+
+
+@pytest.mark.parametrize("is_gone", [False, True])
+def test_remove_keeps_the_last_copy_of_a_folder(machine, tmp_path, is_gone):
+    folder = write_files(tmp_path / "mine", {"SKILL.md": skill_md("mine")})
+    machine.add(folder, "--save")
+    if is_gone:
+        shutil.rmtree(folder)
+    machine.ok("remove", "mine")
+    assert (machine.atskills / "folder/mine/SKILL.md").exists() == is_gone

@@ -1,5 +1,6 @@
 """`remove` and `uninstall`. Edited copies and the project's own skills are never deleted."""
 
+import os
 from typing import NamedTuple
 
 from skillvisor.delivery import copies, lockfile, locking, pins, resolve, saving
@@ -81,12 +82,16 @@ def _unpin(workspace: Workspace, project: Project, scopes: list[str], digest: st
         named = [*unpinned, *([] if digest else scopes[:1])]
         triggers.rewrite(drop=[line for skill_id in named for line in triggers.lines_naming(skill_id)])
         for skill_id in unpinned:
-            if path := copies.find(project, skill_id):
-                try:
-                    saving.check_replaceable(workspace, sources, project, skill_id)
-                    saving.discard(project, path)
-                except SkillvisorError:
-                    notes.append(f".atskills/{path} holds your own work, so it was left in place.")
+            if not (path := copies.find(project, skill_id)):
+                continue
+            if ids.is_local(skill_id) and not os.path.exists(ids.locate(skill_id).source):
+                notes.append(f"{skill_id} is gone, so .atskills/{path} may be its last copy and was left in place.")
+                continue
+            try:
+                saving.check_replaceable(workspace, sources, project, skill_id)
+                saving.discard(project, path)
+            except SkillvisorError:
+                notes.append(f".atskills/{path} holds your own work, so it was left in place.")
     return unpinned
 
 
