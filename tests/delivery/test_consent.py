@@ -1,6 +1,7 @@
 """What an approver must say before findings pass, and what they may change."""
 
 import json
+import shlex
 
 import pytest
 
@@ -111,3 +112,10 @@ def test_dev_lets_edits_load_until_they_grow_or_it_ends(machine, approved_first)
             dev.kill()
     assert "Edited" not in machine.cli("load", "pdf").out
     assert (machine.ok("list"), sorted(path.read_bytes() for path in machine.atskills.iterdir())) == before
+
+
+def test_the_command_that_a_block_names_works_and_keeps_what_was_denied(machine):
+    folder = skill(machine, OPAQUE | {"send.sh": LEAK})
+    fix = machine.fails("add", folder, "--yes", "--accept-findings", "--deny", "net.connect")["fix"]
+    machine.ok(*shlex.split(fix.split("`")[1])[1:])
+    assert not any(capability.startswith("net.connect") for capability in approval(machine)["capabilities"])

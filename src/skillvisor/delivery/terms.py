@@ -1,6 +1,7 @@
 """The terms of an approval, from a review and what the approver consented to. No I/O."""
 
 from collections.abc import Mapping, Sequence
+from shlex import quote
 from typing import Any, NamedTuple
 
 import msgspec
@@ -134,16 +135,20 @@ def _waivers(review: Review, consent: Consent) -> tuple[dict[str, str], ...]:
         elif finding.severity == "high" and consent.accept_findings:
             reasons.setdefault(finding.fingerprint, _ACCEPTED)
     if remaining := [finding for finding in serious(review.report) if finding.fingerprint not in reasons]:
-        raise _blocked(remaining, review.version.digest)
+        raise _blocked(remaining, review.version.digest, consent)
     rules = {finding.fingerprint: finding.rule for finding in serious(review.report)}
     return tuple({"rule": rule, "fingerprint": key, "reason": reasons[key]} for key, rule in sorted(rules.items()))
 
 
-def _blocked(findings: list[Finding], digest: str) -> Refusal:
+def _blocked(findings: list[Finding], digest: str, consent: Consent) -> Refusal:
+    """The fix repeats what was already typed, so that it works at once and drops no --deny."""
     first = min(findings, key=lambda finding: finding.severity != "critical")
-    critical = sorted({finding.rule for finding in findings if finding.severity == "critical"})
-    options = [f"--waive {rule}" for rule in critical] + (["--reason TEXT"] if critical else [])
-    options += ["--accept-findings"] if any(finding.severity == "high" for finding in findings) else []
+    rules = sorted({*consent.waive, *(finding.rule for finding in findings if finding.severity == "critical")})
+    has_high = consent.accept_findings or any(finding.severity == "high" for finding in findings)
+    valued = {"--waive": rules, "--deny": consent.deny, "--allow": consent.allow, "--expires": [consent.expires]}
+    options = ["--yes"] * consent.yes
+    options += [f"{option} {quote(value)}" for option, values in valued.items() for value in values if value]
+    options += ["--reason TEXT"] * bool(rules) + ["--accept-findings"] * has_high
     more = f" (and {len(findings) - 1} more)" if len(findings) > 1 else ""
     return Refusal(
         "blocked",
