@@ -25,8 +25,8 @@ class Expressions(Bindings):
         return self._find(self._scope, name) or library.global_named(name, self.effects.site.unit.file)
 
     def _string(self, node: Node) -> Value:
-        if plain := _PLAIN_STRING.fullmatch(self.source, node.start_byte, node.end_byte):
-            return Value(plain[0][1:-1].decode(errors="replace"))
+        if simple := _PLAIN_STRING.fullmatch(self.source, node.start_byte, node.end_byte):
+            return Value(simple[0][1:-1].decode(errors="replace"))
         parts = []
         for child in node.named_children:
             kind = child.type
