@@ -216,3 +216,12 @@ def test_untrusted_loads_are_labelled_low_risk_and_bind_for_good(machine, upstre
     assert [one.id for one in sessions.bound(machine.api.home, "s2")] == [PDF]
     machine.ok("unload", PDF, "--session", "s2")
     assert sessions.bound(machine.api.home, "s2") == []
+
+
+def test_a_repository_that_is_one_skill_is_not_changed_by_adding_it(machine, tmp_path):
+    author = machine.at(write_files(tmp_path / "pdf", {"SKILL.md": skill_md(), ".git/HEAD": ""}))
+    assert author.add(".")["digest"] == author.add(".")["digest"] == author.loaded("pdf")["binding"]["digest"]
+    assert author.fails("add", ".", "--yes", "--save", status=1)["code"] == "conflict"
+    assert not author.atskills.exists()
+    author.ok("verify")
+    assert machine.loaded("pdf")["files"] == ["SKILL.md"]

@@ -63,6 +63,8 @@ def place(
     notes: list[str] = []
     workspace.has_changed |= bool(admitted)
     project = workspace.project
+    if project:
+        admitted = _apart_from_lock(workspace, project, wanted, admitted, notes, failed)
     groups = _group(project, wanted, admitted)
     installing = [(one, _installable(workspace, skills, failed)) for one, skills in groups if one.reference.install]
     if project and admitted:
@@ -91,6 +93,26 @@ def place(
             triggers = Triggers(workspace, project)
             triggers.rewrite(add=[line for group in installing for line in _lines(workspace, triggers, *group)])
     return notes + origins.retire(workspace, [version for version, _ in admitted])
+
+
+def _apart_from_lock(
+    workspace: Workspace,
+    project: Project,
+    wanted: Sequence[Wanted],
+    admitted: Sequence[Admitted],
+    notes: list[str],
+    failed: list[Failure],
+) -> list[Admitted]:
+    """A skill that holds the project's lock cannot be in it: each pin would change the digest that it pins."""
+    holding = {version.id for version, _ in admitted if ids.is_within(project.root, version.id)}
+    for skill_id in holding:
+        cause = f"{skill_id} holds this project, so it is approved but not kept in .atskills/."
+        if any(skill_id in one.skills and (one.reference.save or one.reference.install) for one in wanted):
+            fix = "Save it from another project, or make it resident with `skillvisor install --global REF`."
+            failed.append(about(workspace, skill_id, SkillvisorError("conflict", cause, fix)))
+        else:
+            notes.append(cause)
+    return [one for one in admitted if one.version.id not in holding]
 
 
 def _group(
