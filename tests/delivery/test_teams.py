@@ -293,3 +293,9 @@ def test_deleting_skill_md_does_not_hide_an_edited_copy(author):
     author.add(PDF, "--save")
     write_files(author.atskills / "gh/acme/skills/pdf", {"SKILL.md": None, "run.sh": "edited"})
     assert author.fails("verify")["code"] == "shadowed"
+
+
+def test_a_name_in_a_fresh_clone_points_to_restore(author, tmp_path):
+    newcomer = author.clone(tmp_path / "newcomer")
+    assert newcomer.fails("load", "pdf")["fix"] == "Run `skillvisor restore`."
+    assert "restore" not in newcomer.fails("load", "xls")["fix"]

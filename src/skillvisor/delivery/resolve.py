@@ -23,12 +23,7 @@ def identify(workspace: Workspace, text: str) -> Reference:
     if reference.is_bare:
         found = by_name(workspace, reference.id) or workspace.as_path(text)
         if found is None:
-            absent = Refusal(
-                "not_approved",
-                f"No skill here is called {reference.id!r}, and .atskills/ has no such folder.",
-                "`skillvisor list` shows what there is. `skillvisor add` takes a gh: or hub: reference.",
-            )
-            raise with_sync_hint(workspace, absent)
+            raise _no_such_name(workspace, reference.id)
         reference = reference._replace(id=found)
     project = workspace.project
     if project and (path := project.relative(reference.id)):
@@ -108,6 +103,19 @@ def with_sync_hint(workspace: Workspace, refusal: Refusal) -> Refusal:
         return refusal
     fix = f"If your registry has just approved it, run `skillvisor sync`. {refusal.fix}"
     return Refusal(refusal.code, refusal.message, fix)
+
+
+def _no_such_name(workspace: Workspace, name: str) -> Refusal:
+    for key in pins.keys(workspace):
+        if ids.last_name(key).lower() == name.lower() and chosen(workspace, key) is None:
+            message = f"The lock pins {workspace.spell(key)}, which has not been restored here."
+            return Refusal("not_approved", message, "Run `skillvisor restore`.")
+    absent = Refusal(
+        "not_approved",
+        f"No skill here is called {name!r}, and .atskills/ has no such folder.",
+        "`skillvisor list` shows what there is. `skillvisor add` takes a gh: or hub: reference.",
+    )
+    return with_sync_hint(workspace, absent)
 
 
 def _by_identity(workspace: Workspace, reference: Reference) -> str:
