@@ -47,6 +47,10 @@ def source_reference(workspace: Workspace, text: str, rev: str = "") -> Referenc
     reference = workspace.parse(text)
     if reference.is_bare and (path := workspace.as_path(text)):
         reference = reference._replace(id=path)
+    elif reference.is_bare and resolve.by_name(workspace, reference.id) is None:
+        remote = reference.id if "/" in reference.id else f"owner/repo/{reference.id}"
+        fix = f"Check the path; for GitHub, write gh:{remote}."
+        raise SkillvisorError("not_found", f"There is no folder or known skill called {reference.id!r}.", fix)
     elif reference.is_bare or reference.is_identity:
         version = resolve.known(workspace, text)
         reference = reference._replace(id=version.id, rev=version.follows)
