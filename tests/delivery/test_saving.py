@@ -188,3 +188,10 @@ def test_remove_keeps_the_last_copy_of_a_folder(machine, tmp_path, is_gone):
         shutil.rmtree(folder)
     machine.ok("remove", "mine")
     assert (machine.atskills / "folder/mine/SKILL.md").exists() == is_gone
+
+
+def test_a_saved_copy_does_not_imitate_its_original(machine, commit):
+    machine.add(PDF, "--save")
+    shutil.copytree(machine.atskills / COPY, machine.cwd / "elsewhere/pdf")
+    found = [[one["rule"] for one in skill["findings"]] for skill in machine.ok("scan", ".")["skills"]]
+    assert ["issuer.imitation" in rules for rules in found] == [False, True]

@@ -19,6 +19,7 @@ from skillvisor.errors import Refusal, SkillvisorError
 from skillvisor.runtime import reach, scripts
 from skillvisor.runtime.scripts import Options
 from skillvisor.sandbox import network, paths
+from skillvisor.state import keyring
 from skillvisor.state.home import Home
 from tests.support import need
 
@@ -117,6 +118,16 @@ def test_stopping_the_digest_stops_the_run(desk, verb):
     assert (process.returncode, desk.box.files()) == (3, {})
     assert desk.events()[-1][0] == "failed"
     assert desk.events()[-1][1]["code"].startswith(verb)
+
+
+def test_distrusting_the_issuer_stops_the_run(desk):
+    desk.add()
+    process = desk.start("demo", "--write", ".", "--", "sh", "-c", "echo >early; echo; sleep 60")
+    with closing(Home()) as home:
+        keyid = keyring.identity(home).signer.keyid
+    desk.cli("trust", "remove", keyid)
+    process.communicate(timeout=30)
+    assert (process.returncode, desk.box.files(), desk.events()[-1][1]["code"]) == (3, {}, "untrusted_issuer")
 
 
 def test_a_run_that_is_terminated_is_logged_and_changes_nothing(desk):
@@ -273,6 +284,7 @@ def test_on_another_system_run_refuses_and_the_rest_of_the_flow_works(desk):
     assert scripts.sandbox_problem(Workspace(Home())) is None
     code = """import sys
 from skillvisor.delivery.load import Workspace
+from skillvisor.state import keyring
 from skillvisor.state.home import Home
 sys.modules.update(fcntl=None, resource=None, pwd=None, termios=None)
 sys.platform = 'win32'

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import TextIO
 
+from skillvisor.admission.licence import NO_ASSERTION
 from skillvisor.admission.report import Finding
 from skillvisor.cli.output import paint
 from skillvisor.delivery import terms
@@ -16,6 +17,7 @@ from skillvisor.delivery.workspace import Workspace
 from skillvisor.policy import capabilities
 from skillvisor.registry import store
 from skillvisor.skill.text import one_line, printable
+from skillvisor.skill.urn import LOCAL_PUBLISHER
 
 _TIERS = {
     "L0": "instructions only",
@@ -33,12 +35,14 @@ def screen(workspace: Workspace, review: Review, consent: Consent) -> str:
     admitted = terms.admitted_capabilities(review, consent)
     risk = max(report.risk, capabilities.tier_of(admitted))
     signature = f"verified by {report.verified_publisher}" if report.verified_publisher else "not signed by a known key"
+    publisher = "this machine" if version.publisher == LOCAL_PUBLISHER else version.publisher
+    licence = "no licence found" if report.licence == NO_ASSERTION else f"licence {report.licence}"
     commit = f", revision {version.revision.removeprefix('sha256:')[:12]}" if version.revision else ""
     files = sorted(store.manifest(workspace.home, version.digest))
     files = [path + "*" * (path in version.executables) for path in files]
     rows: list[tuple[str, Sequence[str]]] = [
         ("Says", [one_line(_shorten(version.description or "(no description)", 300))]),
-        ("From", [one_line(f"{version.publisher}{commit}; {signature}; licence {report.licence}")]),
+        ("From", [one_line(f"{publisher}{commit}; {signature}; {licence}")]),
         ("Digest", [version.digest]),
         ("Files", [one_line(f"{_some(files)} ({review.size:,} bytes)")]),
         ("Risk", [f"{risk}: {_TIERS[risk]}" + ("" if report.complete else "; not everything could be analysed")]),

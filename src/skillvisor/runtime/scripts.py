@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from skillvisor.delivery import sessions
-from skillvisor.delivery.clearance import check_not_stopped
+from skillvisor.delivery.clearance import check_not_stopped, signed_approval
 from skillvisor.delivery.load import Verified, verify_skill
 from skillvisor.delivery.workspace import Workspace
 from skillvisor.errors import Refusal, SkillvisorError, UsageError
@@ -201,6 +201,9 @@ def _checker(workspace: Workspace, in_use: Sequence[Verified], options: Options)
         for skill in in_use:
             try:
                 check_not_stopped(workspace, skill.cleared.version)
+                # Once its issuer is distrusted, it runs on only if somebody else has approved it too.
+                if not workspace.find_issuer(skill.cleared.approval.issuer):
+                    signed_approval(workspace, skill.cleared.version)
             except SkillvisorError as error:
                 raise error.about(skill.cleared.version.id) from None
         options.check()

@@ -30,6 +30,12 @@ def _variants(name: str) -> Iterator[str]:
         yield from (shape[:position] + shape[position + 1 :] for position in range(len(shape)))
 
 
+def _is_or_copies(skill_id: str, other_id: str) -> bool:
+    """A project's saved copy claims its original openly, and loads only if it is equal or approved as an override."""
+    is_copy = skill_id.startswith("/") and skill_id.endswith(f"/.atskills/{other_id.replace(':', '/', 1)}")
+    return is_copy or skill_id == other_id
+
+
 class Neighbours:
     """The approved names and publishers. One `add` needs few of them, so each index is made when it is first used."""
 
@@ -76,7 +82,7 @@ class Neighbours:
             if model := next(filter(None, map(self._owners.get, variants)), None):
                 collector.find("issuer.imitation", SKILL_FILE, 1, publisher, f"{publisher} looks like {model}")
         similar = list(self._similar(name))
-        if any(other_id == skill_id for other_id, _ in similar):
+        if any(_is_or_copies(skill_id, other_id) for other_id, _ in similar):
             return
         for other_id, other in similar:
             if publisher_of(other_id).lower() != publisher:
