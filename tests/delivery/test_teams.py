@@ -299,3 +299,13 @@ def test_a_name_in_a_fresh_clone_points_to_restore(author, tmp_path):
     newcomer = author.clone(tmp_path / "newcomer")
     assert newcomer.fails("load", "pdf")["fix"] == "Run `skillvisor restore`."
     assert "restore" not in newcomer.fails("load", "xls")["fix"]
+
+
+def test_a_new_signer_is_told_that_their_revocation_does_not_count_yet(author, teammate):
+    assert "new fingerprint" in teammate.ok("revoke", PDF, "--reason", "leaks")["notes"][-1]
+    pull(author, teammate)
+    assert author.fails("verify")["code"] == "untrusted_issuer"
+    author.trust(teammate)
+    assert author.fails("load", PDF)["code"] == "revoked"
+    author.add("gh:acme/skills/xls")
+    assert "new fingerprint" not in author.ok("revoke", "xls", "--reason", "leaks")["notes"][-1]

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from skillvisor.delivery import issuers, lockfile, locking, pins, resolve
+from skillvisor.delivery import issuers, lockfile, locking, pins, resolve, team
 from skillvisor.delivery.listing import Summary, summarise
 from skillvisor.delivery.lockfile import Entry
 from skillvisor.delivery.workspace import Workspace
@@ -35,10 +35,16 @@ def revoke(workspace: Workspace, text: str, reason: str) -> Stopped:
     _stop(workspace, skill_id, digest, "revoke", reason, envelope)
     notes = []
     if project := pins.catch_up(workspace):
+        signers = project.read(team.SIGNERS)
         with locking.editing(workspace, project) as entries:
             if not any(_is_revocation_of(workspace, entry, digest) for entry in entries):
                 entries.append(Entry(lockfile.REVOCATION, revocation.ref, digest, reason=reason, envelope=envelope))
         notes.append("The revocation is in .atskills/skillvisor.lock; commit it, so that it reaches your team.")
+        if project.read(team.SIGNERS) != signers:
+            notes.append(
+                "Your key is new to this team, so they go on loading the skill until they trust the new fingerprint"
+                " that `skillvisor trust team` prints."
+            )
     others = [root for root in pins.projects_pinning(workspace, digest) if not project or root != project.root]
     notes += [f"{root} pins it too. Run this command there to tell that project's team." for root in others]
     return _outcome(workspace, digest, channels.REVOKED, notes)
