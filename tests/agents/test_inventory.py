@@ -117,7 +117,7 @@ def test_the_saving_is_what_adopt_then_delivers(developer):
     (tax,) = developer.ok("inventory", "--turns", 10, "--loads", 1)["tax"]
     stays = developer.rows()["forked"]["resident_tokens"]
     assert (tax["skills"], tax["tokens_per_turn"], tax["prompt_tokens_per_turn"]) == (31, 30 * 51 + stays, 100)
-    assert tax["saved_tokens"] == 10 * (30 * 51 - 400) - 500
+    assert tax["saved_tokens"] == 10 * (30 * 51 - 400) - 1200
     developer.ok("adopt", "--yes")
     assert developer.ok("inventory")["resident_tokens"] == tax["on_demand_per_turn"] - 400
 

@@ -73,7 +73,7 @@ def test_metrics_costs_and_break_even_are_those_worked_out_by_hand():
     expected["cost_per_valid_success"] = 2 + 0.002 + 4 * 0.002 + 1 + 1
     assert {name: summary.metrics[name].value for name in expected} == pytest.approx(expected)
     assert summary.latency["p50"] == 2
-    assert found.break_even[0].loads_per_turn == pytest.approx(7000e-6 / (500e-6 + 0.003))
+    assert found.break_even[0].loads_per_turn == pytest.approx(7000e-6 / (1200e-6 + 0.003))
 
 
 def test_a_fall_past_a_hundred_slots_is_found():

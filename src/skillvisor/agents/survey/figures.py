@@ -11,7 +11,7 @@ from skillvisor.agents.survey.scene import RESIDENT
 from skillvisor.agents.survey.sightings import PLUGIN
 
 # The most that the MCP server's tools put in every prompt, and an allowance for the search and frame of one load.
-STANDING_TOKENS, TOKENS_PER_LOAD = 400, 500
+STANDING_TOKENS, TOKENS_PER_LOAD = 400, 1200
 
 
 class Tax(NamedTuple):
