@@ -230,3 +230,15 @@ def test_a_repository_that_is_one_skill_is_not_changed_by_adding_it(machine, tmp
 def test_a_source_without_its_prefix_is_not_found_rather_than_refused(machine):
     error = machine.fails("add", "acme/skills", "--yes", status=1)
     assert (error["code"], "gh:acme/skills" in error["fix"]) == ("not_found", True)
+
+
+@pytest.mark.parametrize("ref", [PDF, "gh:acme/skills"])
+@pytest.mark.parametrize("in_project", [True, False])
+def test_a_trial_does_not_change_what_approve_means(machine, upstream, tmp_path, ref, in_project):
+    user = machine if in_project else machine.at(tmp_path / "bare")
+    upstream.push({"pdf/SKILL.md": skill_md(body="Reviewed")})
+    reviewed = user.ok("submit", PDF)["skills"][0]["digest"]
+    user.loaded(PDF, "--untrusted")
+    upstream.push({"pdf/SKILL.md": skill_md(body="Swapped")})
+    assert "Swapped" in user.loaded(PDF, "--untrusted")["body"]
+    assert [one["digest"] for one in user.ok("approve", ref, "--yes")["skills"]] == [reviewed]

@@ -190,9 +190,9 @@ def _submitted(
     skill_ids = dict.fromkeys([reference.id, *([f"{project.folder}/{copy}"] if project and copy else [])])
     own = [version for skill_id in skill_ids for version in catalogue.history(home, skill_id)]
     if own := [version for version in own if reference.digest in ("", version.digest)]:
-        return [max(own, key=lambda version: version.submitted_at)]
+        return [max(own, key=lambda version: version.recency)]
     below = [] if reference.digest else catalogue.below(home, reference.id)
-    newest = {one.key: one for one in sorted(below, key=lambda one: one.submitted_at) if one.standing != REMOVED}
+    newest = {one.key: one for one in sorted(below, key=lambda one: one.recency) if one.standing != REMOVED}
     candidates = [newest[key] for key in sorted(newest.keys() - shared) if newest[key].standing == CANDIDATE]
     if not candidates and not shared:
         raise resolve.unknown(reference.id) if not newest else _nothing_waits(reference.id)

@@ -32,6 +32,7 @@ class Intake(NamedTuple):
     from_saved_copy: bool = False
     # Empty for the person who is asking.
     submitter: str = ""
+    only_tried: bool = False
 
 
 class Wanted(NamedTuple):

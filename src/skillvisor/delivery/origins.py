@@ -40,7 +40,7 @@ def successor(home: Home, skill_id: str) -> Version | None:
     """The candidate that `update` found for a stand-in, unless an edit of its own was submitted since."""
     upstream = home.db.value("SELECT upstream FROM origins WHERE id = ?", skill_id)
     versions = [*catalogue.history(home, upstream), *catalogue.history(home, skill_id)] if upstream else []
-    newest = max(versions, key=lambda version: version.submitted_at, default=None)
+    newest = max(versions, key=lambda version: version.recency, default=None)
     return newest if newest and newest.id != skill_id and newest.standing == CANDIDATE else None
 
 

@@ -127,6 +127,7 @@ def describe(workspace: Workspace, intake: Intake, report: Report, org: str) -> 
         siblings=tuple(siblings[:_MOST_SIBLINGS]),
         warnings=frontmatter.warnings,
         manual_only=frontmatter.manual_only,
+        only_tried=intake.only_tried,
         described=bool(frontmatter.description and frontmatter.fields.get("name")),
     )
 

@@ -65,7 +65,7 @@ def fetch(workspace: Workspace, sources: Sources, reference: Reference) -> Itera
             if (
                 not reference.digest
                 and newest
-                and newest.submitted_at > request.issued_at
+                and newest.recency > (True, request.issued_at)
                 and newest.digest != entry.digest
             ):
                 continue

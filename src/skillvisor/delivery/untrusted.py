@@ -23,7 +23,7 @@ def clear_untrusted(workspace: Workspace, reference: Reference, trace: Trace) ->
     if reference.digest not in ("", trace.digest):
         raise Refusal("tampered", f"Its source has {trace.digest}, not {reference.digest}.", "Check the digest.")
     failed: list[Failure] = []
-    reviews = examine(workspace, [taken], failed)
+    reviews = examine(workspace, [taken._replace(only_tried=True)], failed)
     if failed:
         raise failed[0].error
     (review,) = reviews

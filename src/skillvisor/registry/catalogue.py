@@ -42,6 +42,13 @@ class Version(NamedTuple):
     licences: tuple[str, ...] = ()
     # The signed route that sends a share of this version's loads to another digest.
     canary: str = ""
+    # It came by `load --untrusted`, which an agent may run, and nobody has submitted it.
+    only_tried: bool = False
+
+    @property
+    def recency(self) -> tuple[bool, str]:
+        """What "submitted last" goes by. A trial never takes the place of what somebody is reviewing."""
+        return not self.only_tried, self.submitted_at
 
     @property
     def key(self) -> str:
@@ -69,7 +76,7 @@ def approved(home: Home, skill_id: str) -> Version | None:
 def history(home: Home, skill_id: str) -> list[Version]:
     """The versions of an id that were not removed, the last submitted first."""
     found = _select(home, "key = ? AND standing <> 'removed'", ids.key_of(skill_id))
-    return sorted(found, key=lambda version: (version.submitted_at, version.changed), reverse=True)
+    return sorted(found, key=lambda version: (version.recency, version.changed), reverse=True)
 
 
 def every_digest(home: Home, skill_id: str) -> list[str]:
@@ -114,6 +121,9 @@ def submit(home: Home, version: Version, report: str) -> Version:
         version = version._replace(id=home.db.value("SELECT id FROM versions WHERE key = ?", version.key) or version.id)
         if known := get(home, version.id, version.digest):
             version = version._replace(standing=channels.after("submit", known.standing), approved_at=known.approved_at)
+            if version.only_tried and known.standing != channels.REMOVED:
+                version = version._replace(submitter=known.submitter, submitted_at=known.submitted_at)
+                version = version._replace(only_tried=known.only_tried)
             if known.standing in (channels.APPROVED, channels.SUPERSEDED):
                 version = version._replace(risk=known.risk, urn=known.urn, canary=known.canary)
         put_report(home, version, report)
