@@ -195,3 +195,12 @@ def test_a_saved_copy_does_not_imitate_its_original(machine, commit):
     shutil.copytree(machine.atskills / COPY, machine.cwd / "elsewhere/pdf")
     found = [[one["rule"] for one in skill["findings"]] for skill in machine.ok("scan", ".")["skills"]]
     assert ["issuer.imitation" in rules for rules in found] == [False, True]
+
+
+def test_stopping_a_source_stops_the_overrides_of_its_skills(machine, commit):
+    machine.add(PDF, "--save")
+    machine.add(write_files(machine.atskills / COPY, {"notes.md": "Ours"}))
+    machine.ok("quarantine", "gh:acme", "--source")
+    assert machine.fails("load", "pdf")["code"] == "quarantined"
+    machine.ok("release", "gh:acme", "--source")
+    assert "notes.md" in machine.loaded("pdf")["files"]

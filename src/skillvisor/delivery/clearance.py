@@ -98,7 +98,9 @@ def check_bytes(workspace: Workspace, cleared: Cleared) -> store.Checked:
 
 def check_not_stopped(workspace: Workspace, version: Version) -> None:
     pins.catch_up(workspace)
-    channels.check_not_stopped(stops.find(workspace.home, version.id, version.digest))
+    # An override is mostly its origin's bytes, so stopping that source stops it too.
+    for skill_id in filter(None, (version.id, version.overrides)):
+        channels.check_not_stopped(stops.find(workspace.home, skill_id, version.digest))
 
 
 def authorise_load(workspace: Workspace, version: Version, approval: Approval, channel: str, trace: Trace) -> Decision:
