@@ -242,3 +242,10 @@ def test_a_trial_does_not_change_what_approve_means(machine, upstream, tmp_path,
     upstream.push({"pdf/SKILL.md": skill_md(body="Swapped")})
     assert "Swapped" in user.loaded(PDF, "--untrusted")["body"]
     assert [one["digest"] for one in user.ok("approve", ref, "--yes")["skills"]] == [reviewed]
+
+
+def test_installing_writes_through_a_linked_autotrigger(machine, tmp_path):
+    dotfiles = write_files(tmp_path / "dotfiles", {"triggers": "# Mine\n", "pdf/SKILL.md": skill_md()})
+    machine.configure({".autotrigger": dotfiles / "triggers"})
+    machine.add(dotfiles / "pdf", "--global", "--install")
+    assert (dotfiles / "triggers").read_text() == f"# Mine\n@{dotfiles}/pdf\n"

@@ -112,7 +112,8 @@ class Triggers:
         text = "".join(f"{line}\n" for line in [*lines, *(line for line in dict.fromkeys(add) if line not in present)])
         if text != self._text:
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
-            write_atomically(self.path, text.encode())
+            # The home's file may be a link into somebody's dotfiles. A project's never is.
+            write_atomically(os.path.realpath(self.path), text.encode())
 
     def _take(self, line: str) -> None:
         project = self.project
