@@ -227,9 +227,9 @@ def test_a_repository_that_is_one_skill_is_not_changed_by_adding_it(machine, tmp
     assert machine.loaded("pdf")["files"] == ["SKILL.md"]
 
 
-def test_a_source_without_its_prefix_is_not_found_rather_than_refused(machine):
-    error = machine.fails("add", "acme/skills", "--yes", status=1)
-    assert (error["code"], "gh:acme/skills" in error["fix"]) == ("not_found", True)
+def test_a_source_without_its_prefix_is_wrong_usage_rather_than_refused(machine):
+    error = machine.fails("add", "acme/skills", "--yes", status=2)
+    assert (error["code"], "gh:acme/skills" in error["fix"]) == ("bad_reference", True)
 
 
 @pytest.mark.parametrize("ref", [PDF, "gh:acme/skills"])

@@ -51,7 +51,7 @@ def source_reference(workspace: Workspace, text: str, rev: str = "") -> Referenc
     elif reference.is_bare and resolve.by_name(workspace, reference.id) is None:
         remote = reference.id if "/" in reference.id else f"owner/repo/{reference.id}"
         fix = f"Check the path; for GitHub, write gh:{remote}."
-        raise SkillvisorError("not_found", f"There is no folder or known skill called {reference.id!r}.", fix)
+        raise UsageError("bad_reference", f"There is no folder or known skill called {reference.id!r}.", fix)
     elif reference.is_bare or reference.is_identity:
         version = resolve.known(workspace, text)
         reference = reference._replace(id=version.id, rev=version.follows)
