@@ -119,3 +119,11 @@ def test_the_command_that_a_block_names_works_and_keeps_what_was_denied(machine)
     fix = machine.fails("add", folder, "--yes", "--accept-findings", "--deny", "net.connect")["fix"]
     machine.ok(*shlex.split(fix.split("`")[1])[1:])
     assert not any(capability.startswith("net.connect") for capability in approval(machine)["capabilities"])
+
+
+def test_a_credential_file_is_not_saved_or_quoted_unasked(machine):
+    outcome = machine.cli(
+        "add", skill(machine, {".env": "TOKEN=abc123\n", ".env.example": "TOKEN=\n"}), "--yes", "--save"
+    )
+    assert (outcome.status, "file.credentials at .env:1" in outcome.err, "abc123" in outcome.err) == (3, True, False)
+    assert list(machine.atskills.iterdir()) == []

@@ -36,6 +36,6 @@ def test_agents_with_hooks(program, tmp_path):
 
 
 def test_agents_without_hooks(tmp_path):
-    if not all(os.path.exists(os.path.join(PROGRAMS, program)) for program in ("copilot", "opencode")):
-        pytest.skip("AGENT_PROGRAMS has no copilot and opencode (npm: @github/copilot, opencode-ai)")
+    for program in ("copilot", "opencode"):
+        need(os.path.join(PROGRAMS, program))
     run_apart("copilot", tmp_path)

@@ -33,6 +33,9 @@ __all__ = ["Context", "analyse", "analyse_many", "ruleset_version"]
 
 # Raise it whenever a stage changes what it reports. Changes to the rule files are noticed by their hash.
 _ENGINE = 1
+_CREDENTIAL_FILES = frozenset(
+    (".env", ".env.local", ".env.production", ".netrc", ".git-credentials", "id_rsa", "id_ecdsa", "id_ed25519")
+)
 # Below this much work, starting other processes costs more than it saves.
 _SKILLS_WORTH_A_POOL = 100
 _BYTES_WORTH_A_POOL = 3 * 1024 * 1024
@@ -132,6 +135,9 @@ class _Analyser:
         with _stage("file types", fetched, collector):
             executables = set(bundle.executables)
             files = {path: classify(path, content, path in executables) for path, content in bundle.files.items()}
+            for path in filter(_holds_credentials, bundle.files):
+                # Its hash stands in for the content, which must not be quoted in a report.
+                collector.find("file.credentials", path, 1, bundle.hashes[path])
         with _stage("issuer", fetched, collector):
             if context.approved:
                 self._neighbours.check(fetched.id, fetched.publisher, frontmatter.name, collector)
@@ -199,6 +205,10 @@ class _Analyser:
             from skillvisor.admission.advisories import match_advisories
 
             match_advisories(self._context.osv_folder, self._advisories, collector)
+
+
+def _holds_credentials(path: str) -> bool:
+    return path.rpartition("/")[2].lower() in _CREDENTIAL_FILES
 
 
 def _for_source(roots: Iterable[Root], fetched: Fetched) -> list[Root]:
